@@ -68,6 +68,8 @@ OTHERS = {
         lambda x, y: 2.5 * (y**2 - 1) ** 2 + 0.4 * y + 4 * (x - y) ** 2, (1, 1), 3, 0.02, seen=1
     ),
 }
+OTHERS["inertia, brief runs"] = OTHERS["inertia"]
+BRIEF = 2000, 25, 0.87  # its design of short runs, which leaves little time to outwait the inertia
 DESIGNS = {"short": (1000, 50, 0.87), "long": (1, 20_000, 0.0)}  # runs, steps, biased starts
 REPEATS = {1: 32, 2: 6, 3: 4}
 CELLS = {1: (20, 30, 60, 100), 2: (12, 20, 30), 3: (8, 12)}
@@ -102,9 +104,8 @@ def table(runs, landscape):
     return runs.reshape(len(groups), -1), groups, where
 
 
-def compare(landscape, design, rng):
+def compare(landscape, count, length, bias, rng):
     """Mean L1 errors, and mean errors in the logarithm of the slowest timescale."""
-    count, length, bias = DESIGNS[design]
     repeats = REPEATS[landscape.ndim]
     starts = landscape.draw(repeats * count, rng, bias)
     data = replace(landscape, substeps=4).run(starts, length, rng)
@@ -145,7 +146,10 @@ def accuracy():
     for design in DESIGNS:
         rows = {}
         for seed, (name, landscape) in enumerate((REVERSIBLE | OTHERS).items()):
-            rows[name] = row = compare(landscape, design, np.random.default_rng(seed))
+            if "brief" in name and design == "long":
+                continue
+            plan = BRIEF if "brief" in name else DESIGNS[design]
+            rows[name] = row = compare(landscape, *plan, np.random.default_rng(seed))
             print(design, name, json.dumps(rounded(row)), flush=True)
         gains = {name: row["gain"] for name, row in rows.items()}
         times = [rows[name]["timescale"] for name in REVERSIBLE]

@@ -104,7 +104,7 @@ def dynamics(n: int) -> Calls:
     def operator(method: str, x: Any) -> Any:
         return dk.TransferOperator(method).fit(x).eigenvalues(2)
 
-    inputs = {"ulam": drifting, "kernel": drifting, "diffusion": drifting, "interpolated": orbit}
+    inputs = {"ulam": drifting, "kernel": drifting, "interpolated": orbit}
     return {f"TransferOperator: {k}": partial(operator, k, x) for k, x in inputs.items()} | {
         "invariant_density: orbit": lambda: dk.invariant_density(orbit),
         "invariant_density: known noise": lambda: dk.invariant_density(noisy, (0, 1), 0.01),

@@ -15,7 +15,7 @@ from benchmarks.landscapes import Landscape
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.dynamics.chains.counted import balance
-from dynkde.dynamics.chains.diagnostics import has_drift
+from dynkde.dynamics.chains.diagnostics import distrust, drift_and_stick
 from dynkde.dynamics.chains.diffusion import Diffusion
 from dynkde.dynamics.chains.equilibrium import fit_equilibrium
 from dynkde.estimators.estimate import Declined
@@ -51,6 +51,10 @@ def equilibrium(x, groups=None, support=None, periodic=False):
     sample = as_sample(x, groups=groups)
     domain = as_support(support, periodic, sample.ndim)
     return fit_equilibrium(domain.admit(sample), domain)
+
+
+def diffusion(x, groups=None):
+    return Diffusion(as_sample(x, groups=groups), as_support(ndim=x[0].size), 1).chain()
 
 
 def walk(system, starts, length):
@@ -99,7 +103,7 @@ def test_each_kind_of_run_gets_the_model_that_suits_it(landscape, reason, most):
 
 def test_steps_far_shorter_than_a_cell_diffuse_at_the_right_rate():
     x = dk.maps.ar1(0.9998).orbit(1_000_000, rng=0)
-    assert dk.TransferOperator("diffusion").fit(x).timescales()[0] == pytest.approx(5000, rel=0.25)
+    assert diffusion(x).timescales()[0] == pytest.approx(5000, rel=0.25)
 
 
 def test_three_dimensions():
@@ -161,11 +165,10 @@ def test_rows_that_need_no_model_get_none(data):
 @pytest.mark.parametrize("reversible", [False, True])
 def test_shares_that_the_steps_cannot_fix_are_said_to_be_unknown(joined, reversible):
     x, operator = 0.3 * AR + np.repeat([-2, 2], [2000, 3000]), dk.TransferOperator()
-    with pytest.warns(UserWarning, match="shares are unknown"):
+    with pytest.warns(UserWarning, match="shares are unknown.* 60%, 40%"):
         operator.set_params(reversible=reversible).fit(x, groups=None if joined else x > 0)
     assert operator.stationary().cdf(0) == pytest.approx(0.4, abs=0.01)
     assert operator.parts([2, -2, 0, 9]).tolist() == [0, 1, -1, -1]
-    np.testing.assert_allclose(operator.part_shares_[:2], [0.6, 0.4], atol=0.01)
 
 
 @pytest.mark.parametrize(("barrier", "count"), [(12, 300), (3, 60)], ids=["none", "few"])
@@ -238,9 +241,7 @@ def test_balance_solves_the_reversible_likelihood_equations(seed, size):
     np.testing.assert_allclose(found / found.sum(), flows / flows.sum(), rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"reversible": True}, {"reversible": True, "lag": 5}, {"method": "diffusion"}]
-)
+@pytest.mark.parametrize("options", [{}, {"reversible": True}, {"reversible": True, "lag": 5}])
 def test_the_slowest_timescale_is_the_generators(runs, options):
     operator = dk.TransferOperator(**options).fit(**runs)
     assert operator.timescales(2)[0] == pytest.approx(WELLS.timescale, rel=0.15)
@@ -268,10 +269,10 @@ def test_a_chain_in_the_plane_pushes_and_simulates():
     later = operator.push(start)
     assert later.expect(lambda p: p[:, 0]) == pytest.approx(0.8, abs=0.07)
     assert later.marginal(1).ppf(0.5) == pytest.approx(0.3, abs=0.1)
-    run = operator.simulate(2000, rng=0)
+    run = operator.transition_.simulate(2000, rng=0)
     assert np.corrcoef(run[:-1, 0], run[1:, 0])[0, 1] == pytest.approx(0.8, abs=0.06)
     with pytest.raises(ValueError, match="no Lyapunov exponent"):
-        operator.lyapunov()
+        operator.transition_.lyapunov()
 
 
 def test_the_double_well_keeps_its_density():
@@ -308,7 +309,7 @@ def test_timescales_are_level_only_for_a_markov_series(noise):
 def test_a_plain_landscape_lets_the_wells_speak_for_the_barrier():
     rng = np.random.default_rng(0)
     runs = WELLS.run(WELLS.draw(20, rng), 15_000, rng)
-    fits = [Diffusion(as_sample(run), as_support(), 1).chain().stationary() for run in runs]
+    fits = [diffusion(run).stationary() for run in runs]
     error = np.mean([abs(fit.cdf(0) - 0.717) for fit in fits])
     assert error < 0.8 * np.mean(np.abs(np.mean(runs < 0, axis=1) - 0.717))
 
@@ -317,7 +318,7 @@ def test_a_plain_landscape_may_not_flatten_a_bump_on_the_barrier():
     bumpy = Landscape(lambda x: wells(x) - (x**2 - 1) ** 2 + 0.9 * np.exp(-10 * x**2), (1,))
     rng = np.random.default_rng(0)
     runs = bumpy.run(bumpy.draw(6000, rng, 0.87), 50, rng).reshape(6, 1000, 50)
-    fits = [dk.TransferOperator("diffusion").fit(**table(each)) for each in runs]
+    fits = [diffusion(**table(each)) for each in runs]
     times = [fit.timescales()[0] for fit in fits]
     assert np.mean(times) == pytest.approx(bumpy.timescale, rel=0.12)
 
@@ -358,7 +359,7 @@ def test_a_stray_well_that_holds_next_to_nothing_raises_no_warning():
 
 def test_starts_too_slightly_off_to_drift_are_overruled_by_the_model():
     data = short_runs(WELLS, 700, bias=0.25)
-    assert not has_drift(data["x"][::50], data["x"][49::50])
+    assert not drift_and_stick(data["x"][::50], data["x"][49::50])[0]
     best = equilibrium(**data)
     assert 1 - best.cdf(0) < np.mean(data["x"] > 0) - 0.1
 
@@ -402,7 +403,7 @@ def test_noise_that_hides_the_wells_adds_to_the_error_of_the_shares(runs):
 
 def test_an_outlier_does_not_leave_a_diffusion_with_a_few_coarse_cells():
     with pytest.raises(Declined, match="crowd"):
-        dk.TransferOperator("diffusion").fit(np.insert(AR, 99, 1e3))
+        diffusion(np.insert(AR, 99, 1e3))
 
 
 def test_a_few_chains_that_never_meet_are_named():
@@ -441,7 +442,7 @@ def test_a_current_that_soon_fades_is_not_taken_for_a_diffusion():
 
 def test_a_diffusion_reaches_a_little_beyond_the_cells_that_were_visited():
     x = np.column_stack([dk.maps.ar1(0.98).orbit(2000, rng=k) for k in (0, 1)])
-    fit = dk.TransferOperator("diffusion").fit(x).stationary()
+    fit = diffusion(x).stationary()
     assert np.mean(fit.pdf(NORMAL.rvs((2000, 2), 2)) > 0) > 0.9
 
 
@@ -458,3 +459,53 @@ def test_chance_alone_seldom_casts_doubt_on_a_timescale():
     with warnings.catch_warnings(action="ignore"):
         fits = [dk.TransferOperator().fit(run) for run in runs]
     assert np.median([fit.timescales() for fit in fits]) == pytest.approx(380, rel=0.2)
+
+
+def hidden(slow, quick, share, n, seed):
+    """A standard normal series, of whose variance a quick autoregression has this share."""
+    a, b = (dk.maps.ar1(phi).orbit(n, rng=2 * seed + k) for k, phi in enumerate((slow, quick)))
+    return np.sqrt(1 - share) * a + np.sqrt(share) * b
+
+
+def slowest(fit):
+    return dk.confidence_interval(fit, dynamics=lambda model: model.timescales()[0])
+
+
+@pytest.mark.parametrize(
+    ("quick", "share"), [(0.8, 0.3), (0.8, 0.04), (0, 0.004)], ids=["plain", "faint", "noise"]
+)
+def test_an_operators_interval_allows_for_a_hidden_coordinate(quick, share):
+    fits = [dk.TransferOperator().fit(hidden(0.98, quick, share, 10_000, k)) for k in range(10)]
+    found = [slowest(fit) for fit in fits]
+    assert np.median([each.estimate for each in found]) < 43
+    assert sum(each.low < 49.5 < each.high for each in found) >= 9
+
+
+def test_a_hint_of_a_hidden_coordinate_keeps_the_diffusion_but_widens_its_interval():
+    fits = [equilibrium(hidden(0.98, 0.8, 0.04, 10_000, seed)) for seed in range(8)]
+    found = [slowest(fit) for fit in fits if "diffusion" in fit.reason]
+    assert len(found) >= 5
+    assert all(each.low < 49.5 < each.high for each in found)
+
+
+def test_replicates_wait_longer_to_show_the_bias_that_the_lag_leaves():
+    fits = [dk.TransferOperator().fit(hidden(0.98, 0.9, 0.4, 60_000, k)) for k in range(4)]
+    assert all(slowest(fit).high > 49.5 for fit in fits)
+
+
+def test_replicates_of_longer_stretches_step_by_the_operators_own_lag():
+    operator = dk.TransferOperator(lag=2).fit(hidden(0.98, 0.8, 0.3, 20_000, 0))
+    value = dk.confidence_interval(operator, dynamics=lambda model: model.eigenvalues(2)[1].real)
+    assert 0.85 < value.low < 0.98**2 < value.high < 0.99
+
+
+@pytest.mark.parametrize(("phi", "n"), [(0.95, 5000), (0.98, 300_000), (0, 200)])
+def test_a_markov_series_is_seldom_distrusted(phi, n):
+    series = [dk.maps.ar1(phi).orbit(n, rng=seed) for seed in range(3 if n > 5000 else 30)]
+    verdicts = [distrust(dk.TransferOperator().fit(x).transition_, as_sample(x)) for x in series]
+    assert np.mean(verdicts) <= (0.15 if n == 5000 else 0)
+
+
+def test_newtons_method_copes_with_a_mobility_that_varies_greatly():
+    data = walk(dk.maps.ar1(0.98), NORMAL.rvs(400, 1) + 1, 30)
+    assert "diffusion" in equilibrium(np.sinh(data["x"]), data["groups"]).reason

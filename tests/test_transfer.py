@@ -149,7 +149,7 @@ def test_life_cycle(method):
 @pytest.mark.parametrize(
     ("options", "x", "message"),
     [
-        ({"method": "ulan"}, POINTS, "'ulam', 'kernel', 'diffusion'"),
+        ({"method": "ulan"}, POINTS, "'ulam', 'kernel', 'interpolated'"),
         ({"cells": 4096}, POINTS, "limit .* 2048"),
         ({"cells": 1}, POINTS, "cells must be"),
         ({"method": "kernel"}, POINTS.reshape(-1, 2), "one column"),
@@ -171,11 +171,11 @@ def test_bad_input(options, x, message):
 
 
 def test_the_interpolated_map_has_a_lyapunov_exponent_and_orbits_that_last():
-    doubling = interpolated(dk.maps.doubling().orbit(500, rng=0))
+    doubling = interpolated(dk.maps.doubling().orbit(500, rng=0)).transition_
     assert doubling.lyapunov() == pytest.approx(np.log(2), abs=1e-4)
     assert stats.kstest(doubling.simulate(2000, rng=0)[::10], "uniform").pvalue > 0.01
     with pytest.warns(UserWarning, match="too low"):
-        exponent = interpolated(dk.maps.gauss().orbit(3000, rng=0)).lyapunov()
+        exponent = interpolated(dk.maps.gauss().orbit(3000, rng=0)).transition_.lyapunov()
     assert 0.93 < exponent / (np.pi**2 / 6 / np.log(2)) < 1
 
 

@@ -14,21 +14,19 @@ from dynkde.data.support import Support, as_support
 from dynkde.density import Density
 from dynkde.dynamics.chains.chain import Complexes, MarkovChain
 from dynkde.dynamics.chains.counted import MOST_CELLS, Counts, counting_mesh
-from dynkde.dynamics.chains.diagnostics import check_shares, keeps_pace
-from dynkde.dynamics.chains.diffusion import Diffusion
-from dynkde.dynamics.chains.equilibrium import as_estimate, diffusions
+from dynkde.dynamics.chains.diagnostics import check_shares, distrust
+from dynkde.dynamics.chains.equilibrium import as_estimate
 from dynkde.dynamics.chains.projected import Projection
 from dynkde.dynamics.chains.smoothed import smoothed_chain
 from dynkde.dynamics.interpolated.fit import CELLS, fit_interpolated
 from dynkde.dynamics.judge import check_density
-from dynkde.dynamics.transition import Transition
 from dynkde.estimators.base import Estimator
 from dynkde.estimators.estimate import Estimate
 
-MAX_CELLS = {"ulam": MOST_CELLS, "kernel": MOST_CELLS, "diffusion": 0, "interpolated": 2**21}
+MAX_CELLS = {"ulam": MOST_CELLS, "kernel": MOST_CELLS, "interpolated": 2**21}
 
 
-class TransferOperator(Estimator, Transition):
+class TransferOperator(Estimator):
     r"""The operator that takes the density of one point of a series to that of a later one.
 
     .. math:: (\mathcal L g)(y) = \int f(y \mid x) \, g(x) \, dx
@@ -39,10 +37,9 @@ class TransferOperator(Estimator, Transition):
     Parameters
     ----------
     method
-        `"ulam"` counts the steps between cells, and `"diffusion"` fits a smooth reversible model
-        to short steps; both take up to three dimensions. On a line, `"kernel"` takes f(y | x)
-        from `ConditionalKDE`, and `"interpolated"` recovers the map from a noise-free chaotic
-        orbit.
+        `"ulam"` counts the steps between cells, in up to three dimensions. On a line, `"kernel"`
+        takes f(y | x) from `ConditionalKDE`, and `"interpolated"` recovers the map from a
+        noise-free chaotic orbit.
     lag
         The number of steps of the series in one step of the operator.
     reversible
@@ -63,7 +60,7 @@ class TransferOperator(Estimator, Transition):
     Attributes
     ----------
     transition_
-        The model of one step.
+        The model of one step, which can `simulate`; a map's also has `lyapunov`.
     edges_
         The mesh; in several dimensions, one array for each axis.
     matrix_
@@ -71,8 +68,8 @@ class TransferOperator(Estimator, Transition):
         sparse, and holds only the cells in `transition_.mesh`.
     map_
         For `"interpolated"`, the recovered map as a function; otherwise None.
-    part_shares_
-        The share of the rows in each part of the space that the steps connect; see `parts`.
+    counts_
+        The steps between the cells of a counting mesh.
 
     References
     ----------
@@ -137,10 +134,19 @@ class TransferOperator(Estimator, Transition):
         if self.method == "interpolated":
             estimate = fit_interpolated(sample, domain, cells or CELLS)
             check_density(estimate, sample)
+            self.map_, self.edges_ = estimate.dynamics.rule, estimate.dynamics.edges
         else:
-            estimate = self._fit_chain(counts, cells)
+            if self.method == "kernel":  # the counts' replicates serve, and err on the wide side
+                chain = smoothed_chain(counts, cells or 256, self.bandwidth, self.reversible)
+            else:
+                chain = counts.chain(self.reversible)
+            check_shares(chain, sample, counts.doubt)
+            reason = f"the fixed point of the {self.method} operator at lag {lag}"
+            chains, edges = partial(counts.replicates, self.reversible), chain.mesh.edges
+            estimate = as_estimate(chain.stationary(), chain, chains, sample, reason)
+            self.map_, self.edges_ = None, edges[0] if sample.ndim == 1 else edges
         self.stationary_, self.transition_ = estimate, estimate.dynamics
-        self.part_shares_, self._parts = counts.part_shares, (mesh, counts.parts)
+        self.counts_ = counts
         self._remember_columns(x, sample.ndim)
         return self
 
@@ -149,52 +155,19 @@ class TransferOperator(Estimator, Transition):
         cells = None if self.cells is None else count("cells", self.cells, minimum=2)
         if not isinstance(self.reversible, bool | np.bool_):
             raise ValueError(f"reversible must be True or False; got {self.reversible!r}")
-        if cells and method == "diffusion":
-            raise ValueError('"diffusion" chooses its own cells')
         if cells and cells > MAX_CELLS[method]:
             raise ValueError(f"the limit for {method!r} is {MAX_CELLS[method]} cells; got {cells}")
         if sample.ndim > 3:
             raise ValueError(f"x has {sample.ndim} columns; the limit is 3, so choose slow ones")
-        if method in ("kernel", "interpolated") and sample.ndim > 1:
+        if method != "ulam" and sample.ndim > 1:
             raise ValueError(f'{method!r} needs one column; x has {sample.ndim}. Use "ulam"')
         if method == "kernel" and domain.periodic.any():
-            raise ValueError('"kernel" needs a line, not a circle. Use "ulam" or "diffusion"')
+            raise ValueError('"kernel" needs a line, not a circle. Use "ulam"')
         if method == "interpolated" and (lag > 1 or self.reversible):
             raise ValueError("a map is interpolated at lag=1, and is not reversible")
         if len(sample.lagged(min(lag, len(sample)))[0]) == 0:
             raise ValueError(f"lag={lag} needs {lag + 1} consecutive values; no run is that long")
         return lag, cells
-
-    def _fit_chain(self, counts: Counts, cells: int | None) -> Estimate:
-        sample, domain, lag = counts.sample, counts.mesh.domain, counts.lag
-        chains = partial(counts.replicates, self.reversible)
-        if self.method == "diffusion":
-            if not counts.is_linked:
-                raise ValueError(counts.doubt)
-            chain = Diffusion(sample, domain, lag).chain()
-            chains = partial(diffusions, sample, domain, lag)
-        elif self.method == "kernel":  # its replicates are the counts', which err on the wide side
-            chain = smoothed_chain(counts, cells or 256, self.bandwidth, self.reversible)
-        else:
-            chain = counts.chain(self.reversible)
-        if counts.doubt:
-            warn(counts.doubt)
-        else:
-            check_shares(chain, sample)
-            chain.check = partial(_check_timescale, sample)
-        reason = f"the fixed point of the {self.method} operator at lag {lag}"
-        return as_estimate(chain.stationary(), chain, chains, sample, reason)
-
-    @property
-    def map_(self) -> Any:
-        return getattr(self.transition_, "rule", None)
-
-    @property
-    def edges_(self) -> Any:
-        if self.map_:
-            return self.transition_.edges
-        edges = self.transition_.mesh.edges
-        return edges[0] if len(edges) == 1 else edges
 
     @property
     def matrix_(self) -> Any:
@@ -216,14 +189,6 @@ class TransferOperator(Estimator, Transition):
         """
         return self.transition_.push(density, steps)
 
-    def step(self, states: Floats, rng: np.random.Generator) -> Floats:
-        """Move each row of `states` on by `lag` steps; `simulate` does so again and again."""
-        return self.transition_.step(states, rng)
-
-    def lyapunov(self) -> float:
-        """For `"interpolated"`, the mean of ``log |T′|``."""
-        return self.transition_.lyapunov()
-
     def eigenvalues(self, k: int = 4) -> Complexes:
         """At most k eigenvalues, largest in modulus first.
 
@@ -238,7 +203,8 @@ class TransferOperator(Estimator, Transition):
         """The k longest relaxation times, ``−lag / log |λ|``, in steps of the series.
 
         They do not depend on the lag if the series is Markov. For their error bars, call
-        `confidence_interval(operator, dynamics=lambda model: model.timescales(k))`.
+        `confidence_interval(operator, dynamics=lambda model: model.timescales(k))`. These are for
+        the series' own times, so they allow for any sign that it is not Markov.
 
         Warns
         -----
@@ -246,7 +212,16 @@ class TransferOperator(Estimator, Transition):
             If the series does not relax as its steps at this lag imply, as when a coordinate is
             hidden. The message gives the time that longer stretches show.
         """
-        return self.transition_.timescales(k)
+        model, sample = self.transition_, self.counts_.sample
+        times = model.timescales(k)
+        if isinstance(model, MarkovChain) and distrust(model, sample) == 1:
+            shown = Projection(sample, model.mesh.domain).chain().timescales()[0]
+            warn(
+                f"the steps at lag {model.lag} imply a relaxation time of {times[0]:.0f}, but "
+                f"longer stretches show about {shown:.0f}. The series may not be Markov at this "
+                "lag, or not reversible if that was imposed. Try a longer lag"
+            )
+        return times
 
     def eigenfunctions(self, points: ArrayLike, k: int = 1) -> NDArray[Any]:
         """The k slowest observables ψ, with E[ψ(next) | now] = λ ψ(now), at the points.
@@ -269,16 +244,5 @@ class TransferOperator(Estimator, Transition):
         """
         self._check_columns(points)
         points, shape = as_points(points, self.n_features_in_)
-        mesh, labels = self._parts
-        states = mesh.locate(mesh.domain.wrap(points), strict=True)
-        return np.where(states < 0, -1, labels[states]).reshape(shape)
-
-
-def _check_timescale(sample: Sample, chain: MarkovChain, time: float) -> None:
-    if not keeps_pace(chain, sample, time):
-        shown = Projection(sample, chain.mesh.domain).chain().timescales()[0]
-        warn(
-            f"the steps at lag {chain.lag} imply a relaxation time of {time:.0f}, but longer "
-            f"stretches show about {shown:.0f}. The series may not be Markov at this lag, or not "
-            "reversible if that was imposed. Try a longer lag"
-        )
+        states = self.counts_.mesh.locate(points, strict=True)
+        return np.where(states < 0, -1, self.counts_.parts[states]).reshape(shape)

@@ -1,7 +1,6 @@
 """Free energies and relaxation times."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,12 +9,11 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.ndimage import binary_dilation
 
-from dynkde.bands import confidence_interval
+from dynkde.bands.percentiles import percentiles
 from dynkde.data.chunks import Mask
 from dynkde.data.inputs import as_sample, count, positive
 from dynkde.density import Density, Grid
 from dynkde.distributions import as_density
-from dynkde.dynamics.chains.chain import relaxation_times
 from dynkde.dynamics.chains.mesh import cell_of
 from dynkde.dynamics.operator import TransferOperator
 from dynkde.plot.look import ESTIMATE, GREY, SHADES, TRUTH
@@ -100,8 +98,8 @@ def timescales(
 ) -> Axes:
     """Draw the k longest relaxation times against the lag, with 95% intervals.
 
-    The lines are level if the series is Markov. Times below the lag, in the grey region, are too
-    short for that lag to measure.
+    The lines are level if the series is Markov, so the intervals show chance alone, and not the
+    bias of a short lag. Times below the lag, in the grey region, are too short to measure.
 
     Parameters
     ----------
@@ -118,11 +116,11 @@ def timescales(
     steps = sorted(count("lag", lag) for lag in np.ravel(lags))
     if not steps:
         raise ValueError("lags is empty")
-    found = []
+    found, rng = [], np.random.default_rng(0)
     for lag in steps:
-        fit = TransferOperator(lag=lag, **options).fit(x, groups=groups).stationary()
-        interval = confidence_interval(fit, dynamics=partial(_implied_times, count("k", k), lag))
-        found.append(np.array([interval.estimate, interval.low, interval.high]))
+        fit = TransferOperator(lag=lag, **options).fit(x, groups=groups)
+        draws = [each.timescales(k) for each in fit.counts_.replicates(fit.reversible, 99, rng)]
+        found.append([fit.transition_.timescales(k), *percentiles(np.array(draws), 0.95)])
     ax = ax or plt.gca()
     for times, low, high in np.transpose(found):
         (curve,) = ax.loglog(steps, times, "o-")
@@ -133,11 +131,6 @@ def timescales(
     ax.set_xticks(steps, list(map(str, steps)))
     ax.set_xticks([], minor=True)
     return ax
-
-
-def _implied_times(k: int, lag: int, model: Any) -> Any:
-    """A model's `timescales`, without the warning that the plot itself is there to give."""
-    return relaxation_times(model.eigenvalues(k + 1), lag)
 
 
 def _energy(heights: Any, highest: float) -> Any:

@@ -1,8 +1,8 @@
 """A Markov chain on the cells of a mesh: its fixed point, its spectrum and its steps."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,45 +26,33 @@ _DRAWS = 2**18  # stand for a density in several dimensions, which has no cdf
 class MarkovChain(Transition):
     """A chain whose step, of `lag` steps of the series, goes from state i to j by `matrix[i, j]`.
 
-    Parameters
-    ----------
-    flows
-        The matrix, or anything whose rows are in proportion to its rows.
-    masses
-        The stationary masses.
-    smooth
-        Whether densities are smooth curves through the masses, and not steps.
-
-    Attributes
-    ----------
-    check
-        Given the chain and its slowest time, warns if the data contradict that.
-    blur
-        The variance that reading a point's cell adds to a step, as a share of the step's own, if
-        the chain was fitted without it.
+    The rows of `flows` are in proportion to the matrix's, and `masses` are the stationary ones.
+    A `smooth` chain was fitted to the points and not to their cells. Its densities are curves, and
+    its `blur` is the variance that cells would add to a step, as a share of the step's own.
     """
 
-    check: Callable[["MarkovChain", float], None] | None = None
-    blur = 0.0
-
     def __init__(
-        self, mesh: Mesh, flows: Any, lag: int, masses: Floats, smooth: bool = False
+        self, mesh: Mesh, flows: Any, lag: int, masses: Floats, blur: float | None = None
     ) -> None:
-        self.matrix = _stochastic(flows)
-        self.mesh, self.lag, self.masses, self.smooth = mesh, lag, masses, smooth
+        self.matrix = sparse.diags_array(1 / flows.sum(axis=1)).tocsr() @ sparse.csr_array(flows)
+        self.mesh, self.lag, self.masses = mesh, lag, masses
+        self.smooth, self.blur = blur is not None, blur or 0.0
 
     def __repr__(self) -> str:
         return f"<Markov chain on {len(self.mesh)} cells, at lag {self.lag}>"
 
-    def stationary(self) -> Density:
-        return self._density(self.masses)
+    def settled(self) -> Self:
+        """Make `masses` stationary. A rare restart from them lets isolated parts keep theirs."""
+        system = (1 + _RESTART) * sparse.eye_array(len(self.mesh)) - self.matrix.T
+        masses = spsolve(system.tocsc(), self.masses).clip(0)
+        self.masses = masses / masses.sum()
+        return self
 
-    def start(self, walkers: int, rng: np.random.Generator) -> Floats:
-        states = rng.choice(len(self.mesh), walkers, p=self.masses)
-        return self.mesh.place(states, rng.random((walkers, self.mesh.domain.ndim)))
+    def stationary(self) -> Density:
+        return self.mesh.density(self.masses, self.smooth)
 
     def step(self, states: Floats, rng: np.random.Generator) -> Floats:
-        now = self.mesh.locate(self.mesh.domain.wrap(states))
+        now = self.mesh.locate(states)
         if np.any(now < 0):
             raise ValueError("some of the states lie where the data never were")
         # Each row has sum 1, so row i takes up the stretch from i to i + 1 of the running sum.
@@ -82,12 +70,12 @@ class MarkovChain(Transition):
             masses = np.diff(density.cdf(mesh.edges[0])).clip(0)[mesh.cells]
         else:
             draws = density.sample(_DRAWS, rng=0).reshape(_DRAWS, -1)
-            states = mesh.locate(mesh.domain.wrap(draws), strict=True)
+            states = mesh.locate(draws, strict=True)
             masses = np.bincount(states[states >= 0], minlength=len(mesh)) / _DRAWS
         check_coverage(masses.sum())
         for _ in range(count("steps", steps, minimum=0)):
             masses = masses @ self.matrix
-        return self._density(masses)
+        return mesh.density(masses, self.smooth)
 
     def eigenvalues(self, k: int = 4) -> Complexes:
         """At most k eigenvalues, largest in modulus first."""
@@ -95,15 +83,12 @@ class MarkovChain(Transition):
 
     def timescales(self, k: int = 1) -> Floats:
         """The k longest relaxation times, −lag / log |λ|, in steps of the series."""
-        times = relaxation_times(self.eigenvalues(count("k", k) + 1), self.lag)
-        if self.check and len(times):
-            self.check(self, times[0])
-        return times
+        return relaxation_times(self.eigenvalues(count("k", k) + 1), self.lag)
 
     def eigenfunctions(self, points: ArrayLike, k: int = 1) -> NDArray[Any]:
         """The k slowest observables at the points, on a last axis; NaN where no data were."""
         points, shape = as_points(points, self.mesh.domain.ndim)
-        states = self.mesh.locate(self.mesh.domain.wrap(points), strict=True)
+        states = self.mesh.locate(points, strict=True)
         values = self.spectrum(count("k", k) + 1)[1][states, 1:]
         values[states < 0] = np.nan
         return np.real_if_close(values, tol=1e-6).reshape(*shape, values.shape[1])
@@ -113,31 +98,23 @@ class MarkovChain(Transition):
 
         After the first, each ψ has mean 0 and variance 1 in equilibrium, and rises with the cells.
         """
-        values, vectors = _eigenpairs(self.matrix, k)
+        found, size = None, len(self.mesh)
+        if size > max(_DENSE, 4 * k):
+            with suppress(ArpackNoConvergence):  # as for a cycle, whose moduli are all 1
+                start = np.random.default_rng(0).random(size)
+                found = eigs(self.matrix, k + 1, v0=start, ncv=2 * k + 30, tol=1e-12, maxiter=300)
+        values, vectors = found or np.linalg.eig(self.matrix.toarray())
         order = by_modulus(values)[:k]
         values, vectors = values[order].astype(complex), vectors[:, order].astype(complex)
         vectors[:, 0] = 1
         vectors[:, 1:] -= self.masses @ vectors[:, 1:]
-        trend = (self.masses * np.arange(len(self.mesh))) @ vectors
+        trend = (self.masses * np.arange(size)) @ vectors
         spread = np.sqrt(self.masses @ np.abs(vectors) ** 2).clip(1e-100)
         return values, vectors * np.exp(-1j * np.angle(trend)) / spread
 
     @cached_property
     def _running_sum(self) -> Floats:
         return np.cumsum(self.matrix.data)
-
-    def _density(self, masses: Floats) -> Density:
-        return self.mesh.smooth_density(masses) if self.smooth else self.mesh.density(masses)
-
-
-def settle(flows: Any, shares: Floats) -> Floats:
-    """A chain's stationary masses. Parts that exchange no mass keep their `shares`.
-
-    They are the masses of the chain if it restarts from `shares` very seldom.
-    """
-    system = (1 + _RESTART) * sparse.eye_array(len(shares)) - _stochastic(flows).T
-    masses = spsolve(system.tocsc(), shares).clip(0)
-    return np.asarray(masses / masses.sum())
 
 
 def by_modulus(values: Complexes) -> NDArray[np.intp]:
@@ -157,18 +134,3 @@ def check_coverage(inside: float) -> None:
         raise ValueError("none of the density's mass is where the data were")
     if inside < 0.99:
         warn(f"{1 - inside:.0%} of the density's mass is where no data were, and is left out")
-
-
-def _stochastic(flows: Any) -> Any:
-    return sparse.csr_array(sparse.diags_array(1 / flows.sum(axis=1)) @ sparse.csr_array(flows))
-
-
-def _eigenpairs(matrix: Any, k: int) -> Any:
-    size = matrix.shape[0]
-    if size > max(_DENSE, 4 * k):
-        try:
-            start = np.random.default_rng(0).random(size)
-            return eigs(matrix, k + 1, v0=start, ncv=2 * k + 30, tol=1e-12, maxiter=300)
-        except ArpackNoConvergence:  # as for a cycle, whose eigenvalues all have modulus 1
-            pass
-    return np.linalg.eig(matrix.toarray())

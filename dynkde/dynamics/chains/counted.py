@@ -1,7 +1,7 @@
 """Markov chains from counted steps: Ulam's method, with or without detailed balance."""
 
-import math
 from collections.abc import Iterator
+from math import ceil, isqrt
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.sparse.linalg import spsolve
 from scipy.special import expit
 
-from dynkde.data.chunks import Floats, Indices
+from dynkde.data.chunks import Floats
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
-from dynkde.dynamics.chains.chain import MarkovChain, settle
+from dynkde.dynamics.chains.chain import MarkovChain
 from dynkde.dynamics.chains.mesh import Mesh, following_edges
 
 MOST_CELLS = 2048
@@ -23,14 +23,9 @@ _TRACE = 1e-9  # of a step, counted backwards, so that a likelihood always has a
 LARGE_PART = 0.03  # of the rows; smaller parts are stray points, whose share hardly matters
 
 
-def displacements(sample: Sample, domain: Support, lag: int) -> Floats:
-    """The change over each `lag` steps, the shorter way round on a circle."""
-    now, then = sample.lagged(lag)
-    return shorter_way(sample.points.take(then, 0) - sample.points.take(now, 0), domain)
-
-
-def shorter_way(moves: Floats, domain: Support) -> Floats:
-    """Take whole turns off the moves along periodic axes, in place."""
+def displacements(points: Floats, domain: Support, starts: Any, ends: Any) -> Floats:
+    """The moves from some of the points to others, the shorter way round on a circle."""
+    moves = points.take(ends, 0) - points.take(starts, 0)
     for axis in np.flatnonzero(domain.periodic):
         period = domain.high[axis] - domain.low[axis]
         moves[:, axis] -= period * np.round(moves[:, axis] / period)
@@ -43,27 +38,19 @@ def counting_mesh(sample: Sample, domain: Support, lag: int, size: int | None = 
     That is a histogram's 2 n^(1 / (d + 2)), or more if the steps are short: up to √n, and in
     several dimensions for as long as the cells visited hold 100 rows on average.
     """
-
-    def build(sizes: Any, rows: Sample) -> Mesh:
-        edges = [
-            following_edges(sample, domain, k, math.ceil(each)) for k, each in enumerate(sizes)
-        ]
-        return Mesh.over(rows, domain, edges)
-
-    n, ndim = len(sample), sample.ndim
-    if size:
-        return build([size] * ndim, sample)
-    fewest, probe = 2 * n ** (1 / (ndim + 2)), sample.probe()
-    steps = np.sqrt(np.mean(displacements(sample, domain, lag) ** 2, axis=0))
+    n, ndim, probe = len(sample), sample.ndim, sample.probe()
+    fewest = 2 * n ** (1 / (ndim + 2))
+    steps = np.sqrt(np.mean(displacements(sample.points, domain, *sample.lagged(lag)) ** 2, axis=0))
     spans = np.ptp(np.quantile(probe.points, [0.001, 0.999], axis=0), axis=0)
     wanted = _STEP_IN_CELLS * spans / steps.clip(1e-300)
     sizes = wanted.clip(fewest, max(fewest, n**0.5)).clip(max=MOST_CELLS ** (1 / ndim) * ndim)
     most = min(max(fewest**ndim, n / 100), MOST_CELLS) if ndim > 1 else MOST_CELLS
-    mesh = build(sizes, probe)
-    while len(mesh) > most + 1 and sizes.max() > 2:
-        sizes = sizes * min((most / len(mesh)) ** (1 / ndim), 0.9)
-        mesh = build(sizes, probe)
-    return Mesh.over(sample, domain, list(mesh.edges))
+    while True:
+        edges = [following_edges(sample, domain, k, size or ceil(sizes[k])) for k in range(ndim)]
+        visited = len(Mesh.over(probe, domain, edges))
+        if size or visited <= most + 1 or sizes.max() <= 2:
+            return Mesh.over(sample, domain, edges)
+        sizes = sizes * min((most / visited) ** (1 / ndim), 0.9)
 
 
 class Counts:
@@ -80,9 +67,12 @@ class Counts:
     now, then
         The rows at which the counted steps begin and end.
     parts
-        A label for each state. States share it if steps lead from each to the other.
-    part_shares
-        Each part's share of the rows, or 0 for a transient. Part 0 holds the most.
+        A label for each state. States share it if steps lead from each to the other. Part 0 holds
+        the most rows.
+    doubt
+        What to tell the user if the steps leave the shares of large parts open; otherwise empty.
+    is_linked
+        Whether more than a few steps join the large parts, if only in one direction.
     """
 
     def __init__(self, sample: Sample, mesh: Mesh, lag: int) -> None:
@@ -99,8 +89,15 @@ class Counts:
         exits = np.bincount(part[now][crosses], minlength=self.parts.max() + 1)
         reached = np.isfinite(shortest_path(table, indices=self.parts.argmin(), unweighted=True))
         transient = ~reached & (exits[self.parts] > _FEW_EXITS * lag)
-        self.part_shares = np.bincount(self.parts, self.shares * ~transient)
-        self._crossings = int(np.sum(crosses & (self.part_shares[part[then]] >= LARGE_PART)))
+        part_shares = np.bincount(self.parts, self.shares * ~transient)
+        self._is_large, self.doubt = part_shares >= LARGE_PART, ""
+        if len(large := part_shares[self._is_large]) > 1:
+            self.doubt = (
+                f"the runs never cross both ways between {len(large)} parts of the space, so the "
+                f"shares are unknown; those of the rows are {', '.join(f'{p:.0%}' for p in large)}"
+            )
+        crossings = np.sum(crosses & self._is_large[part[then]])
+        self.is_linked = not self.doubt or crossings > _FEW_EXITS * lag
         undone = crosses & ~transient[self.states[now]]
         self.now, self.then = np.r_[now, then[undone]], np.r_[then, now[undone]]
 
@@ -109,7 +106,7 @@ class Counts:
         table = self._table(np.ones(len(self.now)) if weights is None else weights)
         table = table + _TRACE * (table.T + sparse.eye_array(len(self.mesh)))
         flows = balance(table) if reversible else table
-        return MarkovChain(self.mesh, flows, self.lag, settle(flows, self.shares))
+        return MarkovChain(self.mesh, flows, self.lag, self.shares).settled()
 
     def replicates(
         self, reversible: bool, count: int, rng: np.random.Generator
@@ -119,42 +116,23 @@ class Counts:
         Large parts that the steps do not join both ways could have any shares, so those are drawn
         from a flat Dirichlet distribution.
         """
-        blocks, is_large = (
-            self.blocks[np.minimum(self.now, self.then)],
-            self.part_shares >= LARGE_PART,
-        )
-        for _ in range(count):
-            chain = self.chain(reversible, rng.exponential(size=blocks.max() + 1)[blocks])
+        for weights in block_weights(self.sample, self.lag, count, rng):
+            chain = self.chain(reversible, weights[np.minimum(self.now, self.then)])
             if self.doubt:
                 held = np.bincount(self.parts, chain.masses).clip(1e-300)
-                drawn = np.where(is_large, rng.dirichlet(is_large + 1e-9), held)
+                drawn = np.where(self._is_large, rng.dirichlet(self._is_large + 1e-9), held)
                 chain.masses = chain.masses * (drawn / held)[self.parts] / drawn.sum()
             yield chain
-
-    @property
-    def blocks(self) -> Indices:
-        """Each row's block of √n: short beside a well's memory, yet longer than an excursion."""
-        return self.sample.blocks(max(8 * self.lag, math.isqrt(len(self.sample))))
-
-    @property
-    def doubt(self) -> str:
-        """What to tell the user if the steps leave the shares of large parts open."""
-        large = self.part_shares[self.part_shares >= LARGE_PART]
-        if len(large) < 2:
-            return ""
-        return (
-            f"the runs never cross both ways between {len(large)} parts of the space, so the "
-            f"shares are unknown; those of the rows are {', '.join(f'{p:.0%}' for p in large)}"
-        )
-
-    @property
-    def is_linked(self) -> bool:
-        """Whether more than a few steps join the large parts, if only in one direction."""
-        return not self.doubt or self._crossings > _FEW_EXITS * self.lag
 
     def _table(self, weights: Floats) -> Any:
         places = self.states[self.now], self.states[self.then]
         return sparse.csr_array((weights, places), shape=(len(self.mesh),) * 2)
+
+
+def block_weights(sample: Sample, lag: int, count: int, rng: Any) -> Iterator[Floats]:
+    """Random weights on blocks of √n rows: short beside a well's memory, yet not an excursion's."""
+    blocks = sample.blocks(max(8 * lag, isqrt(len(sample))))
+    return (rng.exponential(size=blocks[-1] + 1)[blocks] for _ in range(count))
 
 
 def balance(counts: Any) -> Any:

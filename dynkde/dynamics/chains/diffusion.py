@@ -15,9 +15,11 @@ as fast as the series does, even if most steps stay within a cell.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 from scipy import linalg, ndimage, sparse
 from scipy.special import softmax
 
@@ -25,8 +27,8 @@ from dynkde.data.chunks import Floats, Indices
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.dynamics.chains.chain import MarkovChain
-from dynkde.dynamics.chains.counted import displacements, shorter_way
-from dynkde.dynamics.chains.diffusion_priors import NormalPosterior, Priors, series
+from dynkde.dynamics.chains.counted import displacements
+from dynkde.dynamics.chains.diffusion_priors import Normal, Priors, series
 from dynkde.dynamics.chains.mesh import Mesh, crowding, even_edges
 from dynkde.estimators.estimate import Declined
 
@@ -42,24 +44,22 @@ class Diffusion:
     """The posterior of the model, given the steps of `sample` at `lag`."""
 
     def __init__(self, sample: Sample, domain: Support, lag: int) -> None:
-        unrounded = _unrounded(sample, domain)
-        self.mesh, self.lag = _even_mesh(unrounded, domain), lag
-        size, states = len(self.mesh), self.mesh.locate(unrounded.points)
+        self.mesh, states = _even_mesh(sample, domain)
+        self.lag, size = lag, len(self.mesh)
         now, then = (states[rows] for rows in sample.lagged(lag))
-        moves = displacements(sample, domain, lag)
+        moves = displacements(sample.points, domain, *sample.lagged(lag))
         spread, axes = np.linalg.eigh(moves.T @ moves / len(moves))
         if spread[0] <= 1e-8 * spread[-1]:
             raise Declined("the steps do not spread in every direction")
-        self._whiten = axes / np.sqrt(spread)
+        self._whiten, self._centres = axes / np.sqrt(spread), self.mesh.place(np.arange(size))
+        self._moves = partial(displacements, self._centres, domain)
         widths = np.array([edges[1] - edges[0] for edges in self.mesh.edges])
         self._blur = float(np.max(widths**2 * np.sum(self._whiten**2, axis=1))) / 6
-        self._i, self._j, distances = self._pairs(now, then, widths)
-        middles = self._middles(distances)
-        self._features = _features(size, self._j, middles, distances @ self._whiten)
-        self._transposed = self._features.T.tocsr()
+        self._i, self._j = self._pairs(now, then)
+        self._features = self._features_of(self._i, self._j, self._moves(self._i, self._j))
         self._bounds = np.searchsorted(self._i, np.arange(size + 1))  # of each cell's pairs
         # Overlapping steps are each worth 1 / lag of one.
-        self._observed = self._totals(now, then, middles, moves @ self._whiten) / lag
+        self._observed = self._features_of(now, then, moves).sum(axis=0) / lag
         self._departures = np.bincount(now, minlength=size) / lag
 
         (a, a_degrees), (b, b_degrees) = (series(self.mesh, k) for k in _SIZES[sample.ndim][1:])
@@ -68,22 +68,17 @@ class Diffusion:
         priors = Priors(a_degrees, b_degrees, sample.ndim)
         self._peak = self._maximise(np.r_[0 * a_degrees, 0 * b_degrees, is_square], priors.loosest)
         self._origin, self._back, information, pull = self._by_landscape(a, priors.loosest)
-        plain, rough, self._trust = priors.choose(information, pull)
-        self._plain, self._rough = (
-            NormalPosterior.of(information, pull, each) for each in (plain, rough)
-        )
+        self._plain, self._rough, self._trust = priors.choose(information, pull)
 
     def chain(self, terms: Floats | None = None) -> MarkovChain:
         """The chain with these terms of the landscape, b and A; by default their posterior mean."""
         if terms is None:
             terms = self._trust * self._plain.mean + (1 - self._trust) * self._rough.mean
         coefficients = self._peak + self._back @ (terms - self._origin)
-        chances, log_sums, _ = self._chances(coefficients)
+        chances, log_sums = self._chances(coefficients)
         flows = sparse.csr_array((chances, (self._i, self._j)))
         masses = softmax((self._basis @ coefficients)[: len(self.mesh)] + log_sums)
-        chain = MarkovChain(self.mesh, flows, self.lag, masses, smooth=True)
-        chain.blur = self._blur
-        return chain
+        return MarkovChain(self.mesh, flows, self.lag, masses, self._blur)
 
     def misfit(self) -> float:
         """How far the arrivals in each cell are from the model's: about 1 at most if it is right.
@@ -106,7 +101,7 @@ class Diffusion:
         """Trade a's coefficients for the landscape's, which is 2 a + (log Z − a), near the peak.
 
         Returns the peak in the new terms, the matrix that takes a change in them back, and the
-        log-likelihood's information and pull, as `NormalPosterior` takes them.
+        log-likelihood's information and pull, as `Normal` takes them.
         """
         gradient, information, means = self._derivatives(self._peak)
         at_cells, count = self._basis[: len(a)], a.shape[1]
@@ -114,115 +109,81 @@ class Diffusion:
         weighted = centred.T * self._departures
         project = linalg.solve(weighted @ centred + np.diag(1 / variances[:count]), weighted)
         origin, forth = self._peak.copy(), np.eye(len(self._peak))
-        origin[:count] += origin[:count] + project @ (
-            self._chances(self._peak)[1] - at_cells @ self._peak
-        )
+        log_sums = self._chances(self._peak)[1]
+        origin[:count] += origin[:count] + project @ (log_sums - at_cells @ self._peak)
         forth[:count] += forth[:count] + project @ (means - at_cells)
         back = linalg.inv(forth)
         information = back.T @ information @ back
         return origin, back, information, gradient @ back + information @ origin
 
-    def _totals(self, now: Indices, then: Indices, middles: Indices, moves: Floats) -> Floats:
-        """The sum of the features over the observed steps."""
-        size, squares = len(self.mesh), np.einsum("ij,ij->i", moves, moves)
-        by_pair = np.bincount(now * size + then, squares, size**2)[self._i * size + self._j]
-        by_middle = np.bincount(middles.ravel(), by_pair.repeat(2), size)
-        products = (moves.T @ moves)[np.triu_indices(moves.shape[1])]
-        return np.r_[np.bincount(then, minlength=size), -by_middle / 2, -products / 2]
-
-    def _pairs(
-        self, now: Indices, then: Indices, widths: Floats
-    ) -> tuple[Indices, Indices, Floats]:
-        """The pairs of cells that are no further apart than the longest step, and their moves."""
-        spans = 2 * np.array(self.mesh.shape) - 1
-        offsets = np.indices(spans).reshape(len(spans), -1).T - spans // 2
-        moves = shorter_way(offsets * widths, self.mesh.domain)
-        lengths = np.sum((moves @ self._whiten) ** 2, axis=1)
-        codes = np.ravel_multi_index(np.unravel_index(self.mesh.cells, self.mesh.shape), spans)
-        offset = codes - codes[:, None] + len(offsets) // 2
-        i, j = np.nonzero((lengths <= 1.001 * lengths[offset[now, then]].max())[offset])
-        if len(i) > _MOST_PAIRS:
+    def _pairs(self, now: Indices, then: Indices) -> tuple[Indices, ...]:
+        """The pairs of cells that are no further apart than the longest step."""
+        cells = np.arange(len(self.mesh))
+        reach = 1.0005 * norm(self._moves(now, then) @ self._whiten, axis=1).max()
+        near = [norm(self._moves(cell, cells) @ self._whiten, axis=1) <= reach for cell in cells]
+        if np.sum(near) > _MOST_PAIRS:
             raise Declined("the steps are too long for a diffusion")
-        return i, j, moves[offset[i, j]]
+        return np.nonzero(near)
 
-    def _middles(self, moves: Floats) -> Indices:
-        """The cells just before and just after the middle of each pair; failing those, its ends."""
-        starts, middles = self.mesh.place(self._i), []
-        for share, end in (0.499, self._i), (0.501, self._j):
-            cells = self.mesh.locate(self.mesh.domain.wrap(starts + share * moves))
-            middles.append(np.where(cells < 0, end, cells))
-        return np.transpose(middles)
+    def _features_of(self, starts: Indices, ends: Indices, moves: Floats) -> Any:
+        """For each step, what multiplies each cell's a, each cell's b, and each entry of A."""
+        size, low, high = len(self.mesh), np.minimum(starts, ends), np.maximum(starts, ends)
+        middles = self.mesh.locate(self._centres[low] + 0.499 * self._moves(low, high))
+        d, (rows, columns) = moves @ self._whiten, np.triu_indices(moves.shape[1])
+        products = -0.5 * d[:, rows] * d[:, columns]
+        values = np.column_stack([np.ones(len(d)), -np.sum(d**2, axis=1), products])
+        entries = np.broadcast_to(2 * size + np.arange(len(rows)), products.shape)
+        places = np.column_stack([ends, size + np.where(middles < 0, low, middles), entries])
+        bounds = np.arange(len(d) + 1) * values.shape[1]
+        return sparse.csr_array((values.ravel(), places.ravel(), bounds))
 
-    def _chances(self, coefficients: Floats) -> tuple[Floats, Floats, float]:
-        """P_ij for each pair, log Z_i for each cell, and the log-likelihood."""
-        by_cell = self._basis @ coefficients
-        logs = self._features @ by_cell
+    def _chances(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """P_ij for each pair, and log Z_i for each cell."""
+        logs = self._features @ (self._basis @ coefficients)
         tops = np.maximum.reduceat(logs, self._bounds[:-1])
         weights = np.exp(logs - tops[self._i])
         sums = np.bincount(self._i, weights)
-        log_sums = tops + np.log(sums)
-        likelihood = self._observed @ by_cell - self._departures @ log_sums
-        return weights / sums[self._i], log_sums, float(likelihood)
+        return weights / sums[self._i], tops + np.log(sums)
 
     def _derivatives(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
         """The log-likelihood's gradient, the information, and the gradient of each log Z_i."""
         chances = self._chances(coefficients)[0]
         sums = sparse.csr_array((chances, np.arange(len(chances)), self._bounds))
         means = (sums @ self._features) @ self._basis
-        expected = self._transposed.copy()
-        expected.data *= (chances * self._departures[self._i])[expected.indices]
+        expected = self._features.T.multiply(chances * self._departures[self._i])
         squares = self._basis.T @ ((expected @ self._features) @ self._basis)
         gradient = self._observed @ self._basis - self._departures @ means
         return gradient, squares - means.T @ (self._departures[:, None] * means), means
 
     def _maximise(self, coefficients: Floats, variances: Floats) -> Floats:
-        """Newton's method for the most probable coefficients."""
+        """Newton's method for the most probable coefficients, with steps halved until they gain."""
+
+        def height(at: Floats) -> Any:
+            likelihood = self._observed @ self._basis @ at - self._departures @ self._chances(at)[1]
+            return likelihood - np.sum(at**2 / variances) / 2
+
         for _ in range(_MOST_ITERATIONS):
             gradient, information, _ = self._derivatives(coefficients)
             slope = gradient - coefficients / variances
-            change = NormalPosterior.of(information, slope, variances).mean
-            coefficients = self._climb(coefficients, change, 1 / variances)
-            if slope @ change < 2 * _SLACK:
+            change = Normal.of(information, slope, variances).mean
+            level, promised = height(coefficients), slope @ change / 2
+            while height(coefficients + change) < level:
+                change = change / 2
+            coefficients = coefficients + change
+            if promised < _SLACK:
                 return coefficients
         raise Declined("the fit of a diffusion does not converge")
 
-    def _climb(self, start: Floats, change: Floats, precisions: Floats) -> Floats:
-        """Take the step, halved until the posterior rises."""
-        level = self._chances(start)[2] - precisions @ start**2 / 2
-        for share in 0.5 ** np.arange(30):
-            end = start + share * change
-            if self._chances(end)[2] - precisions @ end**2 / 2 >= level:
-                return np.asarray(end)
-        return start
 
-
-def _unrounded(sample: Sample, domain: Support) -> Sample:
-    """Spread rounded values over their intervals, or some cells would hold more than others."""
-    rng = np.random.default_rng(0)
+def _even_mesh(sample: Sample, domain: Support) -> tuple[Mesh, Indices]:
+    """Equal cells, visited or next to one that was (emptiness is evidence), and each row's."""
+    size, rng = _SIZES[sample.ndim][0], np.random.default_rng(0)
+    # Spread rounded values over their intervals, or some cells would hold more than others.
     columns = [ties.spread(u, rng) for ties, u in zip(sample.ties, sample.points.T, strict=True)]
-    return sample.moved(domain.wrap(np.transpose(columns)))
-
-
-def _even_mesh(sample: Sample, domain: Support) -> Mesh:
-    """Equal cells: those that were visited, and their neighbours, whose emptiness is evidence."""
-    size = _SIZES[sample.ndim][0]
+    sample = sample.moved(domain.wrap(np.transpose(columns)))
     edges = [even_edges(sample, domain, axis, size) for axis in range(sample.ndim)]
     if max(map(crowding, edges, sample.probe().points.T)) > _CROWDED / size:
         raise Declined("most rows crowd into a small part of their range")
     mesh = Mesh.over(sample, domain, edges)
-    near = ndimage.binary_dilation(mesh.table(np.ones(len(mesh))))
-    return replace(mesh, cells=np.flatnonzero(near))
-
-
-def _features(size: int, ends: Indices, middles: Indices, moves: Floats) -> Any:
-    """For each step, what multiplies each cell's a, each cell's b, and each entry of A."""
-    rows, columns = np.triu_indices(moves.shape[1])
-    products = -0.5 * moves[:, rows] * moves[:, columns]
-    squares = products[:, rows == columns].sum(axis=1)
-    entries = np.broadcast_to(2 * size + np.arange(len(rows)), products.shape)
-    values = np.column_stack([np.ones(len(moves)), squares, squares, products])
-    places = np.column_stack([ends, size + middles, entries])
-    starts = np.arange(len(moves) + 1) * values.shape[1]
-    return sparse.csr_array(
-        (values.ravel(), places.ravel(), starts), (len(moves), 2 * size + len(rows))
-    )
+    mesh = replace(mesh, cells=np.flatnonzero(ndimage.binary_dilation(mesh.table(1.0))))
+    return mesh, mesh.locate(sample.points)

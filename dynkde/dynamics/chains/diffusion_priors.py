@@ -20,7 +20,7 @@ _MOBILITIES = 1e-1, 1e-2, 1e-3, 1e-5  # from a mobility that varies freely to a 
 _FLAT = 1e4
 
 
-class NormalPosterior(NamedTuple):
+class Normal(NamedTuple):
     """A normal law, with the Cholesky `root` of its precision and the log of its `evidence`."""
 
     evidence: float
@@ -28,13 +28,12 @@ class NormalPosterior(NamedTuple):
     root: Floats
 
     @classmethod
-    def of(cls, information: Floats, pull: Floats, variances: Floats) -> "NormalPosterior":
+    def of(cls, information: Floats, pull: Floats, variances: Floats) -> "Normal":
         """For the log-likelihood pull · θ − ½ θᵀ information θ, and a prior with mean 0."""
         root = linalg.cholesky(information + np.diag(1 / variances))
         mean = linalg.cho_solve((root, False), pull)
-        return cls(
-            float(pull @ mean - np.log(np.diag(root) ** 2 * variances).sum()) / 2, mean, root
-        )
+        evidence = (pull @ mean - np.log(np.diag(root) ** 2 * variances).sum()) / 2
+        return cls(float(evidence), mean, root)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         return self.mean + linalg.solve_triangular(self.root, rng.standard_normal(len(self.mean)))
@@ -57,35 +56,31 @@ def series(mesh: Mesh, highest: int) -> tuple[Floats, Floats]:
 
 
 class Priors:
-    """Variances for the coefficients of the landscape, of the mobility, and of the matrix A."""
+    """Priors for the coefficients of the landscape, of the mobility, and of the matrix A."""
 
     def __init__(self, landscape: Floats, mobility: Floats, ndim: int) -> None:
         self._degrees, self._mobility, self._ndim = landscape, np.exp(-0.6 * mobility), ndim
         self._rough = 10 * np.exp(-0.3 * ndim * landscape)
-        self.loosest = self._joined(self._rough, _MOBILITIES[0])
+        self.loosest = self._variances(self._rough, _MOBILITIES[0])
 
-    def choose(self, information: Floats, pull: Floats) -> tuple[Floats, Floats, float]:
-        """A plain prior, a rough one, and the weight that the plain one deserves.
+    def choose(self, information: Floats, pull: Floats) -> tuple[Normal, Normal, float]:
+        """The posteriors of a plain landscape and a rough one, and the plain one's weight.
 
         A plain landscape, of low degree, lets the wells' shapes speak for the barrier between them.
-        It is weighed against the same landscape with ripples. To beat the rough prior is
-        too easy, since that spreads its bets so widely.
+        It must also beat itself with ripples, since the rough prior spreads its bets too widely.
         """
 
-        def evidence(variances: Floats) -> float:
-            return NormalPosterior.of(information, pull, variances).evidence
+        def fit(landscape: Floats, size: float) -> Normal:
+            return Normal.of(information, pull, self._variances(landscape, size))
 
-        size = max(_MOBILITIES, key=lambda size: evidence(self._joined(self._rough, size)))
-        rough, ripples = self._joined(self._rough, size), np.exp(-0.2 * self._ndim * self._degrees)
+        size = max(_MOBILITIES, key=lambda size: fit(self._rough, size).evidence)
+        plains = [np.where(self._degrees <= degree, _FREE, _ABSENT) for degree in _PLAIN_DEGREES]
+        best = max(plains, key=lambda plain: fit(plain, size).evidence)
+        ripples = _RIPPLE * np.exp(-0.2 * self._ndim * self._degrees)
+        plain, rippled, rough = (fit(each, size) for each in (best, best + ripples, self._rough))
+        lead = plain.evidence - max(rippled.evidence, rough.evidence)
+        return plain, rough, _MOST_TRUST * float(expit(lead))
 
-        def plain(degree: int, ripple: float = 0.0) -> Floats:
-            landscape = np.where(self._degrees <= degree, _FREE, _ABSENT + ripple * ripples)
-            return self._joined(landscape, size)
-
-        degree = max(_PLAIN_DEGREES, key=lambda degree: evidence(plain(degree)))
-        lead = evidence(plain(degree)) - max(evidence(plain(degree, _RIPPLE)), evidence(rough))
-        return plain(degree), rough, _MOST_TRUST * float(expit(lead))
-
-    def _joined(self, landscape: Floats, size: float) -> Floats:
+    def _variances(self, landscape: Floats, size: float) -> Floats:
         entries = self._ndim * (self._ndim + 1) // 2
         return np.r_[landscape, size * self._mobility, np.full(entries, _FLAT)]

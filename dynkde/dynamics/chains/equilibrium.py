@@ -1,5 +1,6 @@
 """The equilibrium that the steps of short or slowly mixing runs imply."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from dynkde.data.inputs import warn
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.density import Density
@@ -17,9 +17,8 @@ from dynkde.dynamics.chains.counted import Counts, counting_mesh
 from dynkde.dynamics.chains.diagnostics import (
     check_shares,
     diffuses,
-    has_drift,
-    keeps_pace,
-    keeps_sides,
+    distrust,
+    drift_and_stick,
     predicts,
     run_ends,
     run_length,
@@ -29,7 +28,6 @@ from dynkde.dynamics.chains.projected import Projection
 from dynkde.estimators.estimate import Declined, Estimate, Provenance
 from dynkde.smoother import smooth
 
-METHOD = "Markov model"
 _FEWEST_STEPS = 200
 _SLOW = 40  # rows of memory; with less, a settled series gains little from a model
 _SHORT = 100  # memories; in a longer run the start accounts for under 1% of the rows
@@ -44,7 +42,7 @@ def fit_equilibrium(sample: Sample, domain: Support) -> Estimate:
 
     The model is a smooth reversible diffusion if that passes its tests. Otherwise the steps are
     counted, with no assumption of reversibility, and the rows are reweighted and smoothed. If
-    either model relaxes at the wrong pace, a `Projection` allows for hidden coordinates.
+    either model is shown not to be Markov, a `Projection` allows for hidden coordinates.
 
     Raises
     ------
@@ -62,9 +60,8 @@ def fit_equilibrium(sample: Sample, domain: Support) -> Estimate:
     if np.sum(last - first) < _FEWEST_STEPS or sample.is_sorted or any(sample.low == sample.high):
         raise Declined("there are too few steps to learn from")
     length, memory = run_length(sample), sample.memory.shares
-    ends = sample.rows[first], sample.rows[last]
-    drifts = length < _SHORT * memory and has_drift(*ends)
-    sticks = keeps_sides(*ends)
+    drifts, sticks = drift_and_stick(sample.rows[first], sample.rows[last])
+    drifts = drifts and length < _SHORT * memory
     if not drifts and not sticks and memory < np.clip(length / 3, 2, _SLOW):
         raise Declined("the runs have settled")
 
@@ -75,76 +72,76 @@ def fit_equilibrium(sample: Sample, domain: Support) -> Estimate:
     if lag is None and len(first) == 1:  # a table stacked by class, say
         raise Declined("the series does not move like a diffusion")
     counts = Counts(sample, counting_mesh(sample, domain, 1), 1)
-    model = _tested_diffusion(sample, domain, lag, horizon) if lag and counts.is_linked else None
-    if model:
-        chains = partial(diffusions, sample, domain, model.lag)
-        return _from_chain(sample, model.chain(), chains, drifts)
+    if lag and counts.is_linked:
+        with suppress(Declined):
+            chain = _tested_diffusion(sample, domain, lag, horizon)
+            return _from_chain(sample, chain, partial(_diffusions, sample, domain, lag), drifts)
 
-    chain, chains = counts.chain(False), partial(counts.replicates, False)
-    starts_matter = drifts or (lag and sticks)
-    if starts_matter and not counts.doubt:
-        return _from_chain(sample, chain, chains, drifts)
-    if counts.doubt:
-        warn(counts.doubt)
-    else:
-        check_shares(chain, sample)
-    if not starts_matter:
-        raise Declined(counts.doubt or "no reversible diffusion predicts the series")
-    density = _reweighted(sample, chain) if drifts else _smoothed(sample, domain)
-    return as_estimate(density, chain, chains, sample, counts.doubt)
+    chain = counts.chain(reversible=False)
+    if drifts or (lag and sticks):
+        return _from_chain(sample, chain, partial(counts.replicates, False), drifts, counts.doubt)
+    check_shares(chain, sample, counts.doubt)
+    raise Declined(counts.doubt or "no reversible diffusion predicts the series")
 
 
-def _from_chain(sample: Sample, fitted: MarkovChain, chains: Any, drifts: bool) -> Estimate:
+def _from_chain(
+    sample: Sample, fitted: MarkovChain, chains: Any, drifts: bool, doubt: str = ""
+) -> Estimate:
     """Mend the chain if the steps are not Markov, and let it or the rows fix the shares."""
     chain, domain, scatter = fitted, fitted.mesh.domain, ()
     how = "the steps fit a reversible diffusion" if fitted.smooth else "the steps are counted"
-    if fitted.lag > 1 or not keeps_pace(fitted, sample, fitted.timescales()[0]):
+    if not doubt and (fitted.lag > 1 or distrust(fitted, sample) == 1):
         projection = Projection(sample, domain)
         chain, chains = projection.chain(), projection.replicates
         # Hidden coordinates add an error that the crossings do not show.
         scatter = chains(16, np.random.default_rng(0))
         how = "the steps are not Markov, so longer stretches are used"
-    disagreement = check_shares(chain, sample, scatter)
+    disagreement = check_shares(chain, sample, doubt, scatter)
 
     starts_matter = drifts or run_length(sample) < 2 * chain.timescales()[0]
     reason = "the runs have not settled" if starts_matter else "the series mixes slowly"
     if starts_matter and not drifts and disagreement < _AGREEING:
         # Starts in equilibrium fix the shares better than the few crossings do. But only the
         # crossings can vouch for them, so the error bars remain the model's.
-        density, reason = _smoothed(sample, domain), "the rows are kept, since the model agrees"
+        density = smooth(sample, domain, always_blend=True).density_
+        reason = "the rows are kept, since the model agrees"
     elif fitted.smooth and (chain is fitted or not starts_matter):
         density = fitted.stationary()
     else:
         density = _reweighted(sample, chain)
-    return as_estimate(density, chain, chains, sample, f"{reason}; {how}")
+    return as_estimate(density, chain, chains, sample, f"{reason}; {doubt or how}")
 
 
 def as_estimate(
     density: Density, chain: MarkovChain, chains: Any, sample: Sample, reason: str
 ) -> Estimate:
     """A density with its chain, and with replicates from `chains(count, rng)`."""
-    replicates = chains and partial(_replicates, chains, sample)
-    made = Provenance(METHOD, reason, sample, replicates=replicates, dynamics=chain)
+    replicates = chains and partial(_replicates, chain, chains, sample)
+    made = Provenance("Markov model", reason, sample, replicates=replicates, dynamics=chain)
     return Estimate(density, made)
 
 
-def diffusions(sample: Sample, domain: Support, lag: int, count: int, rng: Any) -> Any:
+def _diffusions(sample: Sample, domain: Support, lag: int, count: int, rng: Any) -> Any:
     """Replicates of a diffusion. It is fitted anew, so that an estimate need not carry it."""
     return Diffusion(sample, domain, lag).replicates(count, rng)
 
 
-def _replicates(chains: Any, sample: Sample, count: int, rng: Any) -> Iterator[Estimate]:
-    for chain in chains(count, rng):
-        yield as_estimate(chain.stationary(), chain, None, sample, "a replicate")
+def _replicates(
+    chain: MarkovChain, chains: Any, sample: Sample, count: int, rng: Any
+) -> Iterator[Estimate]:
+    """As far as the chain is distrusted, its replicates give way to those of longer stretches."""
+    others, domain = int(count * distrust(chain, sample)), chain.mesh.domain
+    longer = Projection(sample, domain, chain.lag).replicates(others, rng) if others else ()
+    for each in itertools.chain(longer, chains(count - others, rng)):
+        yield as_estimate(each.stationary(), each, None, sample, "a replicate")
 
 
-def _tested_diffusion(sample: Sample, domain: Support, lag: int, horizon: int) -> Diffusion | None:
-    with suppress(Declined):
-        model = Diffusion(sample, domain, lag)
-        horizons = min(3 * lag, horizon), horizon  # a current may soon fade
-        if predicts(model.chain(), sample, horizons) and model.misfit() < _MISFIT:
-            return model
-    return None
+def _tested_diffusion(sample: Sample, domain: Support, lag: int, horizon: int) -> MarkovChain:
+    model = Diffusion(sample, domain, lag)
+    chain, horizons = model.chain(), {min(3 * lag, horizon), horizon}  # a current may soon fade
+    if not all(predicts(chain, sample, each) for each in horizons) or model.misfit() > _MISFIT:
+        raise Declined("a reversible diffusion does not predict the series")
+    return chain
 
 
 def _reweighted(sample: Sample, chain: MarkovChain) -> Density:
@@ -153,8 +150,4 @@ def _reweighted(sample: Sample, chain: MarkovChain) -> Density:
     states = chain.mesh.locate(probe.points)
     weights = chain.masses[states] / np.bincount(states)[states]
     weighted = replace(probe, weights=weights).take(weights > 1e-6 / len(probe))
-    return _smoothed(weighted, chain.mesh.domain)
-
-
-def _smoothed(sample: Sample, domain: Support) -> Density:
-    return smooth(sample, domain, always_blend=True).density_
+    return smooth(weighted, chain.mesh.domain, always_blend=True).density_

@@ -48,11 +48,11 @@ class Mesh:
     @property
     def box(self) -> tuple[Floats, Floats]:
         """The grid's lower and upper corners."""
-        low, high = np.transpose([edges[[0, -1]] for edges in self.edges])
-        return low, high
+        return np.array([e[0] for e in self.edges]), np.array([e[-1] for e in self.edges])
 
     def locate(self, points: Floats, strict: bool = False) -> Indices:
         """Each point's state, or -1. Unless `strict`, the outer cells have no outer side."""
+        points = self.domain.wrap(points)
         flat = self._flat(points)
         states = np.searchsorted(self.cells, flat).clip(max=len(self) - 1)
         found = self.cells[states] == flat
@@ -69,18 +69,16 @@ class Mesh:
         )
         return np.asarray(low + across * (high - low))
 
-    def table(self, values: Floats) -> Floats:
+    def table(self, values: Floats | float) -> Floats:
         """One value for each state, laid out on the grid with zeros elsewhere."""
         table = np.zeros(self.shape)
         table.flat[self.cells] = values
         return table
 
-    def density(self, masses: Floats) -> Density:
-        """The step density with these masses."""
-        return _steps(self.edges, self.table(masses), self.domain)
-
-    def smooth_density(self, masses: Floats) -> Density:
-        """A smooth density with these masses: a spline through their roots, squared."""
+    def density(self, masses: Floats, smooth: bool) -> Density:
+        """The density with these masses: steps, or a spline through their roots, squared."""
+        if not smooth:
+            return _steps(self.edges, self.table(masses), self.domain)
         pieces, table, edges = _PIECES[len(self.edges)], self.table(masses), []
         for axis, size in enumerate(self.shape):
             fine = np.linspace(0, size, size * pieces + 1)
@@ -165,9 +163,7 @@ class CellDensity(Density):
     def _marginal(self, axes: list[int]) -> Density:
         table = np.moveaxis(self.mesh.table(self.masses), axes, range(len(axes)))
         masses = table.sum(axis=tuple(range(len(axes), self.ndim)))
-        whole = self.domain
-        domain = Support(whole.low[axes], whole.high[axes], whole.periodic[axes])
-        return _steps(tuple(self.mesh.edges[axis] for axis in axes), masses, domain)
+        return _steps(tuple(self.mesh.edges[k] for k in axes), masses, self.domain.axis(axes))
 
     def _quadrature(self) -> tuple[Floats, Floats]:
         states = np.arange(len(self.masses)).repeat(1 + 2**16 // len(self.masses))

@@ -20,13 +20,14 @@ from dynkde.data.chunks import Floats
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.dynamics.chains.chain import Complexes, MarkovChain, by_modulus
-from dynkde.dynamics.chains.counted import Counts, counting_mesh
+from dynkde.dynamics.chains.counted import Counts, block_weights, counting_mesh
 from dynkde.dynamics.chains.diagnostics import run_length
 
 _MOST_MODES = 4
 _SLOW = 0.5  # a mode with a smaller eigenvalue has mostly faded after two lags
 _LAGS_IN_RUN = 6  # fewer leave a short run too few stretches; more bias the relaxation time
 _LAGS_IN_MEMORY = 4  # shorter lags leave a bias in the relaxation time, and longer ones add noise
+_WAIT = 0.55  # more lags for each factor e in a run's length, which keep the error about the same
 
 
 class ProjectedChain(MarkovChain):
@@ -40,42 +41,44 @@ class ProjectedChain(MarkovChain):
 
 
 class Projection:
-    """Stretches of three lags each: one to weight by, one to wait, and one step."""
+    """Stretches in three parts: a lag to weight by, a wait, and a lag over which ψ moves.
 
-    def __init__(self, sample: Sample, domain: Support) -> None:
+    Its chains step by that lag, or by `step` rows if they must stand in for another chain.
+    """
+
+    def __init__(self, sample: Sample, domain: Support, step: int | None = None) -> None:
         length, memory = run_length(sample), sample.memory.shares
         # Runs that do not outlast their memory cannot show how long it is.
-        lag = max(
-            length // _LAGS_IN_RUN if length < 4 * memory else int(memory / _LAGS_IN_MEMORY), 1
-        )
+        rows = length / _LAGS_IN_RUN if length < 4 * memory else memory / _LAGS_IN_MEMORY
+        lag = max(int(rows), 1)
         self._counts = counts = Counts(sample, counting_mesh(sample, domain, lag), lag)
-        self._plain = counts.chain(reversible=True)
+        self._plain, self._step, self._length = counts.chain(reversible=True), step or lag, length
         values, functions = self._plain.spectrum(1 + _MOST_MODES)
-        slow = functions.real[counts.states, 1 : max(np.sum(values.real > _SLOW), 2)]
-        first, last = sample.lagged(3 * lag)
-        running = np.cumsum(slow, axis=0)
-        self._before = (running[first + lag] - running[first] + slow[first]) / (lag + 1)
-        self._starts, self._moves = slow[last - lag], slow[last] - slow[last - lag]
-        self._places = counts.states[last - lag], counts.states[last]
-        self._blocks = counts.blocks[first]
+        self._slow = functions.real[counts.states, 1 : max(np.sum(values.real > _SLOW), 2)]
+        running = np.cumsum(self._slow, axis=0)
+        self._means = (running[lag:] - running[:-lag] + self._slow[:-lag]) / (lag + 1)
 
-    def chain(self, resampled: Floats | None = None) -> MarkovChain:
-        """The chain of the reweighted steps, whose masses are the equilibrium's."""
-        counts, size = self._counts, len(self._counts.mesh)
-        base = np.ones(len(self._moves)) if resampled is None else resampled
-        centred = self._before - np.average(self._before, axis=0, weights=base)
-        moves = base * self._moves.T
-        weights = base * (1 - centred @ np.linalg.lstsq(moves @ centred, moves.sum(axis=1))[0])
-        flows = sparse.csr_array((weights, self._places), shape=(size, size))
+    def chain(self, wait: float = 1.0, resampled: Floats | None = None) -> MarkovChain:
+        """The chain of the reweighted steps, after a wait of so many lags."""
+        mesh, states, lag = self._counts.mesh, self._counts.states, self._counts.lag
+        span = np.clip(round((2 + wait) * lag), self._step, self._length)
+        first, last = self._counts.sample.lagged(span)
+        base = np.ones(len(first)) if resampled is None else resampled[first]
+        before, starts = self._means[first], self._slow[last - lag]
+        before = base[:, None] * (before - np.average(before, axis=0, weights=base))
+        moves = self._slow[last] - starts
+        weights = base - before @ np.linalg.lstsq(moves.T @ before, base @ moves)[0]
+        places = states[last - self._step], states[last]
+        flows = sparse.csr_array((weights, places), shape=(len(mesh),) * 2)
         masses = (flows.sum(axis=0) + flows.sum(axis=1)).clip(0)
         flows = flows.maximum(0) + 1e-9 * self._plain.matrix  # for cells that have no steps left
-        chain = ProjectedChain(counts.mesh, flows, counts.lag, masses / masses.sum())
-        change = np.linalg.lstsq((base * centred.T) @ self._starts, (moves @ centred).T)[0]
-        values = 1 + np.linalg.eigvals(change).astype(complex)
-        chain.slow = (values / np.abs(values).clip(1))[by_modulus(values)]
+        chain = ProjectedChain(mesh, flows, self._step, masses / masses.sum())
+        values = 1 + np.linalg.eigvals(np.linalg.lstsq(before.T @ starts, before.T @ moves)[0]) + 0j
+        chain.slow = (values / np.abs(values).clip(1))[by_modulus(values)] ** (self._step / lag)
         return chain
 
     def replicates(self, count: int, rng: np.random.Generator) -> Iterator[MarkovChain]:
-        """Chains from a Bayesian bootstrap of blocks of time."""
-        for _ in range(count):
-            yield self.chain(rng.exponential(size=self._blocks.max() + 1)[self._blocks])
+        """A Bayesian block bootstrap. The wait varies too, to show the bias that one lag leaves."""
+        longest = max(_WAIT * np.log(self._length / self._counts.sample.memory.shares), 2)
+        for weights in block_weights(self._counts.sample, self._counts.lag, count, rng):
+            yield self.chain(rng.uniform(1, longest), weights)

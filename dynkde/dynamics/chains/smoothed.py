@@ -6,7 +6,7 @@ import numpy as np
 
 from dynkde.conditional import ConditionalKDE
 from dynkde.data.inputs import as_sample
-from dynkde.dynamics.chains.chain import MarkovChain, settle
+from dynkde.dynamics.chains.chain import MarkovChain
 from dynkde.dynamics.chains.counted import Counts, balance
 from dynkde.dynamics.chains.mesh import Mesh, cell_of, following_edges
 
@@ -33,4 +33,4 @@ def smoothed_chain(counts: Counts, cells: int, bandwidth: Any, reversible: bool)
     flows = chances * ((visits + 1e-3) / chances.sum(axis=1))[:, None]
     mesh = Mesh((edges,), np.arange(len(visits)), domain)
     flows = balance(flows) if reversible else flows
-    return MarkovChain(mesh, flows, counts.lag, settle(flows, visits / len(series)))
+    return MarkovChain(mesh, flows, counts.lag, visits / len(series)).settled()
