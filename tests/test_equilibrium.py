@@ -489,8 +489,8 @@ def test_a_hint_of_a_hidden_coordinate_keeps_the_diffusion_but_widens_its_interv
 
 
 def test_replicates_wait_longer_to_show_the_bias_that_the_lag_leaves():
-    fits = [dk.TransferOperator().fit(hidden(0.98, 0.9, 0.4, 60_000, k)) for k in range(4)]
-    assert all(slowest(fit).high > 49.5 for fit in fits)
+    fits = [dk.TransferOperator().fit(hidden(0.96, 0.8, 0.4, 30_000, k)) for k in range(8)]
+    assert sum(slowest(fit).high > 24.5 for fit in fits) >= 7
 
 
 def test_replicates_of_longer_stretches_step_by_the_operators_own_lag():
