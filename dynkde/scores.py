@@ -32,19 +32,19 @@ def log_score(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> Fl
     >>> dk.scores.log_score(norm(0, 1), [0, 2]).round(3).tolist()
     [0.919, 2.919]
     """
-    y, rows = _checked(forecast, "logpdf", y, given)
-    if rows is None:
+    y = _checked(forecast, "logpdf", y, given)
+    if given is None:
         return np.asarray(-forecast.logpdf(y))
-    return np.asarray(-forecast._lookup.ask(Forecasts.logpdf, y, *forecast._given(rows)))
+    return np.asarray(forecast._ask(Forecasts.log_score, y, given, by_row=True))
 
 
 def crps(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> Floats:
     """The continuous ranked probability score ∫(F(u) − 1[u ≥ y])² du, in the units of y.
 
-    The forecast may also be an ensemble: an array with a row of members for each outcome, or one
-    row for all. Then F is their empirical distribution function, and for a single member the score
-    is the absolute error. A `ConditionalKDE` has a closed form, unless it is nearly as wide as
-    `support_y`. Otherwise the integral is adaptive, and good to 1e-4 of the score.
+    The forecast may also be an ensemble: an array with a row of members for each outcome. Then
+    F is their empirical distribution function, and for a single member the score is the absolute
+    error. A `ConditionalKDE` has a closed form, unless it is nearly as wide as `support_y`.
+    Otherwise the integral is adaptive, and good to 1e-4 of the score.
 
     Returns
     -------
@@ -71,10 +71,10 @@ def crps(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> Floats:
     """
     if given is None and not hasattr(forecast, "cdf") and np.ndim(forecast):
         return _ensemble_crps(as_floats(forecast, "the ensemble"), _outcomes(y))
-    y, rows = _checked(forecast, "cdf", y, given)
-    if rows is None:
+    y = _checked(forecast, "cdf", y, given)
+    if given is None:
         return _integrated_crps(forecast.cdf, y)
-    return np.asarray(forecast._ask_binned(_mixture_crps, y, rows))
+    return np.asarray(forecast._ask(_mixture_crps, y, given, by_row=True, exact=forecast.exact))
 
 
 def _mixture_crps(laws: Forecasts, y: Floats, which: Indices) -> Floats:
@@ -89,55 +89,46 @@ def _mixture_crps(laws: Forecasts, y: Floats, which: Indices) -> Floats:
     return scores
 
 
-def _integrated_crps(cdf: Callable[[Floats], Floats], y: Floats) -> Floats:
-    def integrand(distance: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            below, above = cdf(np.array([y - distance, y + distance]))
-        squares = below**2 + (1 - above) ** 2
-        return np.where(squares > 1e-14, squares, 0)  # a cdf may stop just short of 1
-
-    return _integrate_falling(integrand, len(y))
-
-
 def _ensemble_crps(members: Floats, y: Floats) -> Floats:
     """E|X − y| − E|X − X′| / 2, with the second term from the sorted members."""
-    is_unclear = members.shape == y.shape != (1,)
-    members = np.sort(np.atleast_2d(members))
-    if is_unclear or members.ndim > 2 or len(members) not in (1, len(y)) or not members.size:
+    if members.ndim != 2 or len(members) != len(y) or not members.size:
         raise ValueError(
-            f"an ensemble needs shape ({len(y)}, members), with a row for each outcome, or "
-            "(1, members) for all; point forecasts are a column, forecast[:, None]"
+            f"an ensemble needs shape ({len(y)}, members), with a row for each outcome; "
+            "point forecasts are a column, forecast[:, None]"
         )
     if not np.isfinite(members).all():
         raise ValueError("the ensemble has missing or infinite members")
-    size, centre = members.shape[1], members[:, members.shape[1] // 2]
-    members, y = members - centre[:, None], y - centre
-    half_spread = members @ (2 * np.arange(size) + 1 - size) / size**2
-    if len(members) > 1:
-        return np.asarray(np.abs(members - y[:, None]).mean(axis=1) - half_spread)
-    below, sums = np.searchsorted(members[0], y), np.append(0, np.cumsum(members))
-    return np.asarray((y * (2 * below - size) + sums[-1] - 2 * sums[below]) / size - half_spread)
+    misses, size = np.sort(members) - y[:, None], members.shape[1]
+    half_spread = misses @ (2 * np.arange(size) + 1 - size) / size**2
+    return np.asarray(np.abs(misses).mean(axis=1) - half_spread)
 
 
-def _integrate_falling(function: Callable[[Floats], Floats], count: int) -> Floats:
-    """∫ from 0 to ∞ of `count` falling functions at once, whatever their scales.
+def _integrated_crps(cdf: Callable[[Floats], Floats], y: Floats) -> Floats:
+    """The integral over the distance from each outcome, whatever its scale.
 
-    An interval's width times the fall across it bounds its error. Each round splits the worst
-    intervals of every function, and Gauss's three-point rule finishes.
+    The integrand falls, so an interval's width times the fall across it bounds its error. Each
+    round splits the worst intervals of every outcome, and Gauss's three-point rule finishes.
     """
-    edges = np.logspace(-60, 60, 21)[:, None] + np.zeros(count)
-    heights, columns = function(edges), np.arange(count)
+
+    @np.errstate(over="ignore")
+    def integrand(distance: Floats) -> Floats:
+        below, above = cdf(np.array([y - distance, y + distance]))
+        squares = below**2 + (1 - above) ** 2
+        return np.where(squares > 1e-14, squares, 0)  # a cdf may stop just short of 1
+
+    edges = np.logspace(-60, 60, 21)[:, None] + np.zeros(len(y))
+    heights, columns = integrand(edges), np.arange(len(y))
     intervals = np.array([edges[:-1], edges[1:], heights[:-1], heights[1:]])
     for _ in range(_ROUNDS):
         a, b, at_a, at_b = intervals
         worst = np.argpartition((a - b) * (at_a - at_b), _SPLITS, axis=0)[:_SPLITS]
         a, b, at_a, at_b = intervals[:, worst, columns]
-        at_middle = function(middle := np.sqrt(a * b))
+        at_middle = integrand(middle := np.sqrt(a * b))
         intervals[:, worst, columns] = a, middle, at_a, at_middle
         intervals = np.hstack([intervals, [middle, b, at_middle, at_b]])
     a, b = intervals[:2]
     rule = zip(*np.polynomial.legendre.leggauss(3), strict=True)
-    means = sum(weight / 2 * function(a + (b - a) * (1 + node) / 2) for node, weight in rule)
+    means = sum(weight / 2 * integrand(a + (b - a) * (1 + node) / 2) for node, weight in rule)
     return np.asarray(((b - a) * means).sum(axis=0))
 
 
@@ -186,8 +177,8 @@ def calibration(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> 
     """
     from scipy.stats import kstest
 
-    y, rows = _checked(forecast, "cdf", y, given)
-    pit = forecast.cdf(y) if rows is None else forecast.cdf(y, rows)
+    y = _checked(forecast, "cdf", y, given)
+    pit = forecast.cdf(y) if given is None else forecast._ask(Forecasts.cdf, y, given, by_row=True)
     test = kstest(pit, "uniform")
     return Calibration(pit, float(test.statistic), float(test.pvalue))
 
@@ -199,19 +190,13 @@ def _outcomes(y: ArrayLike) -> Floats:
     return outcomes[:, 0]
 
 
-def _checked(
-    forecast: Any, name: str, y: ArrayLike, given: ArrayLike | None
-) -> tuple[Floats, Floats | None]:
-    """The outcomes, and a row of `given` for each, for a forecast that needs the method `name`."""
-    outcomes = _outcomes(y)
+def _checked(forecast: Any, name: str, y: ArrayLike, given: ArrayLike | None) -> Floats:
+    """The outcomes, for a forecast that needs the method `name`."""
     if isinstance(forecast, ConditionalKDE) != (given is not None):
         raise ValueError("pass given= if, and only if, the forecast is a ConditionalKDE")
     if not hasattr(forecast, name):
         raise ValueError(f"the forecast needs a {name} method; got {type(forecast).__name__}")
-    if given is None:
-        return outcomes, None
-    forecast._check_columns(given)
-    rows = np.atleast_1d(as_floats(given, "given"))
-    if len(rows) != len(outcomes):
+    outcomes = _outcomes(y)
+    if given is not None and len(np.atleast_1d(given)) != len(outcomes):
         raise ValueError(f"given needs one row for each of the {len(outcomes)} outcomes")
-    return outcomes, rows[:, 0] if rows.shape[1:] == (1,) else rows
+    return outcomes

@@ -312,7 +312,7 @@ def test_quantiles_and_draws_follow_the_cdf(estimator, support_y):
     q = np.array([1e-6, 0.01, 0.3, 0.5, 0.9, 0.9999])
     assert model.cdf(model.ppf(q, X), X) == pytest.approx(np.tile(q, (19, 1)), abs=1e-6)
     assert model.ppf(q[:3], X[:3, 0]) == pytest.approx(model.ppf(q[:3], X[:3]).diagonal())
-    draws = model.sample(X, rng=0, size=100)
+    draws = model.sample(X.repeat(100, axis=1), rng=0)
     assert kstest(model.cdf(draws, X).ravel(), "uniform").pvalue > 1e-3
 
 
@@ -348,7 +348,7 @@ def test_a_physical_maximum_is_kept_and_costs_nothing():
     y = np.minimum(y, 0.7)
     free, held = (fit("auto", "auto", x[:600], y[:600], support_y=s) for s in (None, (None, 0.7)))
     assert free.cdf(0.7, 0.25) < 0.9 and held.cdf(0.7, 0.25) == 1
-    assert held.sample(X, rng=0, size=50).max() <= held.ppf(1, 0.25) == 0.7
+    assert held.sample(X.repeat(50), rng=0).max() <= held.ppf(1, 0.25) == 0.7
     crps = [dk.scores.crps(model, y[600:], x[600:]).mean() for model in (free, held)]
     assert crps[1] < 1.01 * crps[0]
 

@@ -159,6 +159,18 @@ def test_rare_wet_days_get_more_than_one_expert():
     assert shares == pytest.approx([0.9, 1 / 30, 0, 1 / 30, 0, 1 / 30], abs=0.008)
 
 
+@pytest.mark.filterwarnings("ignore:.*point mass")
+@pytest.mark.parametrize("support_y", [None, (0, None)])
+def test_a_point_mass_costs_next_to_nothing_in_crps(support_y):
+    rng, q = np.random.default_rng(0), (np.arange(200) + 0.5) / 200
+    x = rng.random(3000)
+    y = rng.exponential(size=3000) * (rng.random(3000) < 0.05)
+    model = dk.ConditionalKDE(support_y=support_y).fit(x, y)
+    truth = expon.ppf(((q - 0.95) / 0.05).clip(0))
+    assert dk.scores.crps(model, [0], [0.5]) < 1.5 * dk.scores.crps([truth], [0])
+    assert np.abs(model.ppf([0.1, 0.85], 0.5)).max() < 5e-4
+
+
 def test_heavy_tails_in_x_do_not_take_the_centres():
     x = np.random.default_rng(0).standard_cauchy(2000)
     assert error(lambda x: norm(np.tanh(2 * x) + np.exp(-x * x), 0.2), x=x, seed=9) < 0.15

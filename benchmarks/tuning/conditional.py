@@ -32,7 +32,8 @@ CHANGES = {
     "LOOSE": (pilot, [0.03]),
     "DISCOUNT": (default, [0.0, 1.0]),
     "COUNT": (neighbours, [5, 20]),
-    "LEAST_GAIN": (neighbours, [(0.0, 0.0), (np.inf, 0.0)]),
+    "LEAST_GAIN": (default, [0.0, np.inf]),
+    "POINT_WIDTH": (default, [1e-4, 5e-3]),
 }
 # The mean and standard deviation of y, given four standard normal variables.
 SEVERAL = [

@@ -1,6 +1,6 @@
 """The checks that a conditional estimator adds to those of `dynkde.data.inputs`."""
 
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -42,16 +42,10 @@ def admit(pairs: Sample, domain: Support, range_y: Support) -> Sample:
 def as_problem(
     pairs: Sample, domain: Support, estimator: str, rule: str | None, gap: int
 ) -> LeaveOut:
-    """The held-out sums that a kernel estimator's criteria need."""
-    periods = np.where(domain.periodic, domain.high - domain.low, 0)
-    problem = LeaveOut(pairs, estimator, gap=gap, periods=periods if periods.any() else None)
-    if estimator == "priestley-chao" or rule in ("ref1", "ref2"):
-        return replace(problem, design=_as_design(pairs, domain))
-    return problem
-
-
-def _as_design(pairs: Sample, domain: Support) -> tuple[float, float]:
-    """The interval over which Priestley-Chao's spacings and the reference rules run."""
+    """The held-out sums that a kernel estimator's criteria need, with a design if it needs one."""
+    if estimator != "priestley-chao" and rule not in ("ref1", "ref2"):
+        periods = np.where(domain.periodic, domain.high - domain.low, 0)
+        return LeaveOut(pairs, estimator, gap=gap, periods=periods if periods.any() else None)
     if domain.ndim > 1 or domain.periodic.any():
         raise ValueError(
             "Priestley-Chao and the reference rules take one conditioning variable, which is not "
@@ -62,7 +56,7 @@ def _as_design(pairs: Sample, domain: Support) -> tuple[float, float]:
     b = domain.high[0] if np.isfinite(domain.high[0]) else pairs.high[0] + margin
     if a == b:
         raise ValueError("x is constant, so it has no spacings; give support_x")
-    return float(a), float(b)
+    return LeaveOut(pairs, estimator, gap=gap, design=(float(a), float(b)))
 
 
 def require_choice(pairs: Sample, gap: int) -> None:

@@ -9,27 +9,49 @@ from dynkde.data.support import Support
 from dynkde.selectors.conditional import spread_of
 
 LENGTH = 3.0  # of the Matérn kernel, in spreads of x; tuned
+FAR = 10.0  # units of y, beyond which a row starts as an outlier
 _TAIL = 4.0  # spreads; beyond them a coordinate grows as a logarithm, so outliers have little pull
 _CANDIDATES = 1000  # rows from which the centres are picked
 
 
-class Coordinates:
-    """x in units of its spread, held within the range of the data. An angle becomes a circle."""
+class Standardiser:
+    """The way from x and y to standardised values, and back. An angle becomes a circle.
 
-    def __init__(self, x: Sample, domain: Support) -> None:
-        self.low, self.high, self.periodic = x.low, x.high, domain.periodic
-        self.middle, self.spread = np.median(x.points, axis=0), spread_of(x)
-        self.period = (domain.high - domain.low)[domain.periodic]
+    Beyond the range of the data, a forecast moves on with the slopes `trend`: those of the
+    least-squares line, shrunk by the share of the variance that it explains. So a random walk is
+    followed out of its old range, and a folded map is not.
+    """
 
-    def __call__(self, x: Floats) -> Floats:
+    def __init__(self, pairs: Sample, domain: Support) -> None:
+        x, y = pairs.points[:, :-1], pairs.points[:, -1]
+        self.low, self.high, self.periodic = pairs.low[:-1], pairs.high[:-1], domain.periodic
+        self.middle, self.spread = np.median(x, axis=0), spread_of(pairs)[:-1]
+        self.period, self.origin = (domain.high - domain.low)[domain.periodic], np.median(y)
+        # For normal data this is the standard deviation, and it leaves few rows of any data far.
+        reach = np.quantile(np.abs(y - self.origin), 0.98, method="lower")
+        self.unit = float(reach / 2.3 or np.ptp(y) or 1)
+
+        table = np.column_stack([self.of_x(x), self.of_y(y).clip(-FAR, FAR)])
+        covariance = np.cov(table.T, aweights=pairs.masses, ddof=0)
+        slopes = np.linalg.lstsq(covariance[:-1, :-1], covariance[-1, :-1], rcond=1e-8)[0]
+        explained = slopes @ covariance[-1, :-1] / (covariance[-1, -1] + 1e-300)
+        self.trend = explained * slopes[: np.sum(~self.periodic)]
+
+    def of_x(self, x: Floats) -> Floats:
+        """The coordinates z of each row, held within the range of the data."""
         z = ((x.clip(self.low, self.high) - self.middle) / self.spread)[:, ~self.periodic]
         z = z.clip(-_TAIL, _TAIL) * (1 + np.log(np.maximum(np.abs(z) / _TAIL, 1)))
         angles = 2 * np.pi * x[:, self.periodic] / self.period
         return np.hstack([z, np.sqrt(2) * np.cos(angles), np.sqrt(2) * np.sin(angles)])
 
-    def overshoot(self, x: Floats) -> Floats:
-        """How far x lies beyond the range of the data, in spreads. An angle never does."""
-        return np.asarray((x - x.clip(self.low, self.high)) / self.spread)[:, ~self.periodic]
+    def of_y(self, y: Floats) -> Floats:
+        """Standardised responses."""
+        return np.asarray((y - self.origin) / self.unit)
+
+    def to_y(self, means: Floats, x: Floats) -> Floats:
+        """Standardised means, with a column for each row of x, in the units of y."""
+        overshoot = ((x - x.clip(self.low, self.high)) / self.spread)[:, ~self.periodic]
+        return np.asarray(self.origin + self.unit * (means + overshoot @ self.trend))
 
 
 class Basis:

@@ -16,13 +16,8 @@ class Curves:
 
     Each part has one penalty for each kind of feature. So curves that are parallel learn their
     shape together, and curves that are straight or level become exactly so.
-
-    Attributes
-    ----------
-    coefficients, covariances
-        Each curve's posterior mean and covariance.
-    freedom
-        The effective number of parameters in all.
+    A fit leaves each curve's posterior `coefficients` and `covariances`, and in `freedom` the
+    effective number of parameters in all.
     """
 
     def __init__(self, count: int, kinds: Indices, shared: bool = True) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
 from dynkde.conditional.curves import Curves
 from dynkde.data.chunks import Floats, Indices
@@ -47,42 +48,33 @@ class Experts:
             curves @ features[: curves.shape[1]]
             for curves in (self.logits, self.means, self.log_scales)
         )
-        return _softmax(logits), means, np.exp(log_scales.clip(*_LOG_SCALES))
+        return softmax(logits, axis=0), means, np.exp(log_scales.clip(*_LOG_SCALES))
 
 
 class Training:
     """EM in progress, from a first guess at each row's `memberships` of the experts.
 
     The means use all `features`, and the shares and scales only the first `smooth` of them.
-    Residuals come from means that were fitted without their own row, so no expert gains by
-    chasing single points.
-
-    Attributes
-    ----------
-    held_out
-        Each expert's mean at each row, fitted without that row.
-    density
-        The density that each row gets from those means, less its part of the `CHARGE`.
-    score
-        The sum of its logarithms. Higher is better.
+    Residuals come from the means `held_out`, fitted without their own row, so no expert gains by
+    chasing single points. They give each row a `density`, less its part of the `CHARGE`, and the
+    `score` is the sum of its logarithms.
     """
 
     def __init__(
-        self,
-        rows: Responses,
-        features: Floats,
-        kinds: Indices,
-        smooth: int,
-        memberships: Floats,
-        scales: Floats | float = 1.0,
+        self, rows: Responses, features: Floats, kinds: Indices, smooth: int, memberships: Floats
     ) -> None:
         self.rows, self.features, self.smooth = rows, features, features[:smooth]
         count = len(memberships)
         self.means, self.spreads = Curves(count, kinds), Curves(count, kinds[:smooth])
         self.gates = Curves(count, kinds[:smooth], shared=False)  # a shared logit would cancel
         self.memberships, self.logits = memberships + _TRACE, np.zeros(memberships.shape)
-        self.shares, self.scales = _softmax(self.logits), scales + np.zeros(memberships.shape)
+        self.shares, self.scales = np.full_like(self.logits, 1 / count), np.ones_like(self.logits)
         self.score = -np.inf
+
+    @property
+    def experts(self) -> Experts:
+        """The curves as they stand."""
+        return Experts(self.gates.coefficients, self.means.coefficients, self.spreads.coefficients)
 
     def run(self, rounds: int) -> Self:
         """Alternate the two steps until the score settles."""
@@ -98,10 +90,7 @@ class Training:
         """Carry the curves over to more rows."""
         self.rows, self.features, self.smooth = rows, features, features[: len(self.smooth)]
         self.logits = self.gates.coefficients @ self.smooth
-        experts = Experts(
-            self.gates.coefficients, self.means.coefficients, self.spreads.coefficients
-        )
-        self.shares, self.held_out, self.scales = experts(features)
+        self.shares, self.held_out, self.scales = self.experts(features)
         self._assign_rows()
         return self
 
@@ -127,7 +116,7 @@ class Training:
             self.logits = self.gates.fit(
                 self.smooth, self.logits + step, curvature * weights.sum(axis=0)
             )
-            self.shares = _softmax(self.logits)
+            self.shares = softmax(self.logits, axis=0)
 
     def _assign_rows(self) -> None:
         joint = self.shares * bell(np.sqrt(self._squares())) / self.scales
@@ -149,9 +138,3 @@ class Training:
 def best_start(starts: list[Training]) -> int:
     """Which start leads after a few rounds. EM finds only the nearest optimum."""
     return int(np.argmax([start.run(TRIAL_ROUNDS).score for start in starts]))
-
-
-def _softmax(logits: Floats) -> Floats:
-    """As scipy's, whose checks would take longer than the sums."""
-    powers = np.exp(logits - logits.max(axis=0))
-    return np.asarray(powers / powers.sum(axis=0))

@@ -1,6 +1,7 @@
 """Many mixtures of normal laws side by side: what every conditional estimate gives at given x."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
@@ -24,43 +25,46 @@ class Forecasts:
     Centres and widths that all columns share may be given as one column. Mass beyond a bound of
     the `domain` is reflected once. The share that then lies beyond the other bound is `lost`, and
     the rest is scaled up. Each method takes `which`, the column that goes with each value.
+    Only `pdf`, `logpdf` and `mean` heed `log_mass`, which is 0 except for Priestley-Chao.
     """
 
-    def __init__(self, weights: Floats, centres: Floats, widths: Floats, domain: Support) -> None:
-        self.domain, self.low, self.high = domain, domain.low.item(), domain.high.item()
+    def __init__(
+        self, domain: Support, weights: Floats, centres: Floats, widths: Floats, log_mass: Any = 0.0
+    ) -> None:
+        self.low, self.high = domain.low.item(), domain.high.item()
         self.bounds = bounds = [end for end in (self.low, self.high) if np.isfinite(end)]
-        total = weights.sum(axis=0)
+        total, self.log_mass = weights.sum(axis=0), log_mass + np.zeros(weights.shape[1])
         if bounds:
             centres = centres.clip(self.low - widths, self.high + widths)  # so each keeps its mass
             centres = np.vstack([centres, *(2 * end - centres for end in bounds)])
             weights, widths = (np.vstack([each] * (1 + len(bounds))) for each in (weights, widths))
-        self.centres, self.widths = centres, widths
-        self._ends = (self.low - centres) / widths, (self.high - centres) / widths
-        below, inside = np.zeros(1), np.ones(1)
-        if bounds:
-            below = ndtr(self._ends[0])
-            inside = ndtr(self._ends[1]) - below
-        kept = (weights * inside).sum(axis=0)
+        self.centres, self.widths, self.mass = centres, widths, np.exp(self.log_mass)
+        self._below = ndtr((self.low - centres) / widths) if bounds else np.zeros(1)
+        self._inside = ndtr((self.high - centres) / widths) - self._below if bounds else np.ones(1)
+        kept = (weights * self._inside).sum(axis=0)
         self.weights, self.lost = weights / kept, 1 - kept / total
-        self._below, self._inside = below, inside
-        self._start = (self.weights * below).sum(axis=0)
+        self._start = (self.weights * self._below).sum(axis=0)
 
     def pdf(self, y: Floats, which: Indices) -> Floats:
         """The density."""
         values = self._sum(lambda z, widths: bell(z) / widths, y, which)
-        return np.where((y < self.low) | (y > self.high) | (values < 1e-250), 0, values)
+        is_zero = (y < self.low) | (y > self.high) | (values < 1e-250)
+        return np.where(is_zero, 0, values * self.mass[which])
 
+    @np.errstate(divide="ignore", over="ignore")
     def logpdf(self, y: Floats, which: Indices) -> Floats:
         """Its logarithm, taken term by term where it underflows."""
-        with np.errstate(divide="ignore", over="ignore"):
-            logs = np.log(self.pdf(y, which))
-            lost = np.flatnonzero(np.isinf(logs) & (y >= self.low) & (y <= self.high))
-            for part in self._pieces(len(lost)):
-                at = lost[part]
-                weights, centres, widths = self._columns(which[at])
-                heights = np.log(np.where(weights > 1e-200, weights, 0) / (ROOT_2PI * widths))
-                logs[at] = logsumexp(heights - ((y[at] - centres) / widths) ** 2 / 2, axis=0)
+        logs = np.log(self.pdf(y, which))
+        for at in self._pieces(np.flatnonzero((logs < -600) & (y >= self.low) & (y <= self.high))):
+            weights, centres, widths = self._columns(which[at])
+            heights = np.log(np.where(weights > 1e-200, weights, 0) / (ROOT_2PI * widths))
+            terms = heights - ((y[at] - centres) / widths) ** 2 / 2
+            logs[at] = logsumexp(terms, axis=0) + self.log_mass[which[at]]
         return logs
+
+    def log_score(self, y: Floats, which: Indices) -> Floats:
+        """Minus the logarithm of the density, scaled to mass 1."""
+        return self.log_mass[which] - self.logpdf(y, which)
 
     def cdf(self, y: Floats, which: Indices) -> Floats:
         """The probability of a value up to y."""
@@ -79,18 +83,15 @@ class Forecasts:
         guess = np.interp(goals, (ladder - masses / 2).ravel(), nodes.ravel())
         ends = nodes[:, [0, -1]].T.clip(self.low, self.high)
         quantiles, inner = np.where(q > 0, self.high, self.low), np.flatnonzero((q > 0) & (q < 1))
-        for part in self._pieces(len(inner)):
-            goal, columns = ndtri(q[inner[part]]), which[inner[part]]
-            with np.errstate(over="ignore", invalid="ignore"):  # where the density is next to 0
-                quantiles[inner[part]] = self._solve(
-                    goal, columns, guess[inner[part]], *ends[:, columns]
-                )
+        for at in self._pieces(inner):
+            quantiles[at] = self._solve(ndtri(q[at]), which[at], guess[at], *ends[:, which[at]])
         return quantiles
 
     def mean(self) -> Floats:
         """The mean of every column."""
-        shift = self.widths * (bell(self._ends[0]) - bell(self._ends[1]))
-        return np.asarray((self.weights * (self._inside * self.centres + shift)).sum(axis=0))
+        low, high = (bell((end - self.centres) / self.widths) for end in (self.low, self.high))
+        means = self._inside * self.centres + self.widths * (low - high)
+        return np.asarray(self.mass * (self.weights * means).sum(axis=0))
 
     def crps(self, y: Floats, which: Indices) -> Floats:
         """E|X − y| − E|X − X′| / 2, with one more such term for the mirror image in each bound.
@@ -118,6 +119,7 @@ class Forecasts:
         z = ndtri(below + inside * rng.random(len(which))).clip(-_REACH, _REACH)
         return np.asarray((centres + widths * z).clip(self.low, self.high))
 
+    @np.errstate(over="ignore", invalid="ignore")  # where the density is next to 0
     def _solve(self, goal: Floats, which: Indices, y: Floats, low: Floats, high: Floats) -> Floats:
         """Halley's method on Φ⁻¹(F(y)) = goal, whose left side is a line for one normal law.
 
@@ -146,27 +148,24 @@ class Forecasts:
 
     def _sum(self, term: Callable[[Floats, Floats], Floats], y: Floats, which: Indices) -> Floats:
         """Σ_k weights · term(standardised y, widths)."""
-        count = self.weights.shape[1]
         if self.centres.shape[1] == self.widths.shape[1] == 1:
             levels, level = np.unique(y, return_inverse=True)
-            if len(levels) * count <= 4 * len(y):  # a grid, so one matrix product serves
-                table = np.empty((len(levels), count))
-                for part in self._pieces(len(levels)):
-                    z = (levels[part, None] - self.centres.T) / self.widths.T
-                    table[part] = term(z, self.widths.T) @ self.weights
-                return table[level, which]
+            if len(levels) * len(self.lost) <= 4 * len(y):  # a grid, so a matrix product serves
+                parts = (part[:, None] - self.centres.T for part in self._pieces(levels))
+                terms = (term(part / self.widths.T, self.widths.T) for part in parts)
+                return np.vstack([each @ self.weights for each in terms])[level, which]
         values = np.empty(len(y))
-        for part in self._pieces(len(y)):
-            weights, centres, widths = self._columns(which[part])
-            values[part] = (weights * term((y[part] - centres) / widths, widths)).sum(axis=0)
+        for at in self._pieces(np.arange(len(y))):
+            weights, centres, widths = self._columns(which[at])
+            values[at] = (weights * term((y[at] - centres) / widths, widths)).sum(axis=0)
         return values
 
     def _columns(self, which: Indices) -> list[Floats]:
         arrays = self.weights, self.centres, self.widths
         return [each if each.shape[1] == 1 else each.take(which, axis=1) for each in arrays]
 
-    def _pieces(self, size: int) -> Iterator[slice]:
-        return slices(size, CHUNK // len(self.weights) + 1)
+    def _pieces(self, values: Any) -> Iterator[Any]:
+        return (values[part] for part in slices(len(values), CHUNK // len(self.weights) + 1))
 
 
 def _mean_distance(z: Floats, width: Floats) -> Floats:
@@ -177,12 +176,9 @@ def _mean_distance(z: Floats, width: Floats) -> Floats:
 class ConditionalDensity(Density):
     """The distribution of y at one x: `Forecasts` with a single column."""
 
-    def __init__(self, weights: Floats, centres: Floats, widths: Floats, domain: Support) -> None:
-        kept = weights[:, 0] > 1e-200
-        self.law, self.domain = (
-            Forecasts(weights[kept], centres[kept], widths[kept], domain),
-            domain,
-        )
+    def __init__(self, domain: Support, weights: Floats, centres: Floats, widths: Floats) -> None:
+        self.domain, kept = domain, weights[:, 0] > 1e-200
+        self.law = Forecasts(domain, weights[kept], centres[kept], widths[kept])
 
     def extent(self) -> tuple[Floats, Floats]:
         return self.ppf([1e-5]), self.ppf([1 - 1e-5])

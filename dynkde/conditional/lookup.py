@@ -6,32 +6,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from dynkde.conditional.default import Stack
 from dynkde.conditional.forecasts import Forecasts
-from dynkde.conditional.kernel import KernelEstimate
 from dynkde.data.chunks import Floats, Indices, slices, without_caches
+from dynkde.data.copies import distinct_rows
 from dynkde.data.inputs import as_points, warn
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.selectors.conditional import spread_of
+from dynkde.sums.conditional import Smoother
 
 Question = Callable[[Forecasts, Floats, Indices], Floats]  # such as `Forecasts.cdf`
 
-_WEIGHTS_AT_ONCE = 2**21
+_WEIGHTS_AT_ONCE, _ROWS_AT_ONCE = 2**21, 2**14  # for a kernel estimate, and for the default
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
     """An `estimate` that was fitted to `pairs`, with the supports of x and y."""
 
-    estimate: Stack | KernelEstimate
+    estimate: Stack | Smoother
     pairs: Sample
     domain: Support
     range_y: Support
-    hx: Floats | None
 
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
@@ -40,7 +39,7 @@ class Lookup:
         """The distinct rows, and which of them each row is. Warns of any far from the data."""
         if np.isinf(points).any():
             raise ValueError("given must be finite; it holds inf")
-        points, which = _distinct(self.domain.wrap(points))
+        points, which, _ = distinct_rows(self.domain.wrap(points))
         tree, reach = self._surroundings
         if (far := np.asarray(tree.query(points / reach, p=np.inf)[0] > 1)).any():
             warn(
@@ -50,12 +49,13 @@ class Lookup:
         return points, which
 
     def ask(
-        self, question: Question, values: ArrayLike, x: Floats, which: Indices, exact: bool = True
+        self, question: Question, values: Any, x: Floats, which: Indices, exact: bool
     ) -> Floats:
         """The answer for each value, from the law at `x[which]`. Each law is found only once."""
-        estimate = self.estimate
-        if isinstance(estimate, KernelEstimate) and not exact:
-            estimate = estimate.binned()
+        estimate, size = self.estimate, _ROWS_AT_ONCE
+        if isinstance(estimate, Smoother):
+            estimate = estimate if exact else estimate.binned()
+            size = _WEIGHTS_AT_ONCE // len(estimate.centres) + 1
         u: Floats = as_points(values, 1, "y")[0].reshape(np.shape(values))
         try:
             u, which = np.broadcast_arrays(u, which)
@@ -66,9 +66,9 @@ class Lookup:
             ) from error
         shape, u, which = u.shape, u.ravel(), which.ravel()
         answers, order = np.empty(len(u)), np.argsort(which, kind="stable")
-        for rows in slices(len(x) if len(u) else 0, _WEIGHTS_AT_ONCE // estimate.size + 1):
+        for rows in slices(len(x) if len(u) else 0, size):
             at = order[slice(*np.searchsorted(which, [rows.start, rows.stop], sorter=order))]
-            laws = Forecasts(*estimate(x[rows]), self.range_y)
+            laws = Forecasts(self.range_y, *estimate(x[rows]))
             answers[at] = question(laws, u[at], which[at] - rows.start)
         return answers.reshape(shape)[()]
 
@@ -78,19 +78,9 @@ class Lookup:
 
         An estimate without a bandwidth reaches two spreads. A periodic variable is always near.
         """
-        spread = spread_of(self.pairs)[:-1]
-        reach = 2 * spread if self.hx is None else np.clip(5 * self.hx, spread, 3 * spread)
+        spread, hx = spread_of(self.pairs)[:-1], getattr(self.estimate, "hx", None)
+        reach = 2 * spread if hx is None else np.clip(5 * hx, spread, 3 * spread)
         reach[self.domain.periodic] = np.inf
         # One row for each small cell is enough, and keeps the tree quick among ties.
         cells = np.rint(self.pairs.points[:, :-1] / reach * 16)
-        return KDTree(_distinct(cells)[0] / 16), reach
-
-
-def _distinct(points: Floats) -> tuple[Floats, Indices]:
-    """As `np.unique(axis=0)` with its inverse, which is many times slower."""
-    order = np.lexsort(points.T[::-1]) if points.shape[1] > 1 else points[:, 0].argsort()
-    is_new = np.ones(len(points), bool)
-    is_new[1:] = np.diff(points[order], axis=0).any(axis=1)
-    which = np.empty(len(points), np.intp)
-    which[order] = np.cumsum(is_new) - 1
-    return points[order[is_new]], which
+        return KDTree(distinct_rows(cells)[0] / 16), reach

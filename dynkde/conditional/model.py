@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from dynkde.conditional.arguments import admit, as_pairs, as_problem, require_choice
 from dynkde.conditional.default import Stack, fit_stack
 from dynkde.conditional.forecasts import ConditionalDensity, Forecasts
-from dynkde.conditional.kernel import SELECTORS, KernelEstimate, fit_kernels
+from dynkde.conditional.kernel import SELECTORS, fit_kernels
 from dynkde.conditional.lookup import Lookup, Question
 from dynkde.data.chunks import Floats, Indices
 from dynkde.data.inputs import Seed, as_bandwidth, as_points, choose, count
@@ -19,6 +19,7 @@ from dynkde.estimators.base import Estimator
 from dynkde.selectors.conditional import as_pair
 from dynkde.selectors.problem import warn_of_point_masses
 from dynkde.selectors.selection import Selection
+from dynkde.sums.conditional import Smoother
 
 ESTIMATORS = ("auto", "priestley-chao", "nadaraya-watson", "local-linear", "mean-adjusted")
 
@@ -150,7 +151,7 @@ class ConditionalKDE(Estimator):
         if rule == "auto":
             warn_of_point_masses(pairs.ties[-1].point_masses)
 
-        estimate: Stack | KernelEstimate
+        estimate: Stack | Smoother
         selection: Selection | None
         h = None
         if estimator == "auto":
@@ -159,8 +160,7 @@ class ConditionalKDE(Estimator):
         else:
             fit = fit_kernels(problem, domain, self.bandwidth, gap is None, self.exact)
             estimate, problem, h, selection = fit
-        self._problem, hx = problem, None if h is None else h[:-1]
-        self._lookup = Lookup(estimate, problem.pairs, domain, range_y, hx)
+        self._problem, self._lookup = problem, Lookup(estimate, problem.pairs, domain, range_y)
         self._remember_columns(x, domain.ndim)
         self.estimator_, self.selection_ = estimator, selection
         self.bandwidth_ = None if h is None else as_pair(h)
@@ -171,60 +171,48 @@ class ConditionalKDE(Estimator):
 
         The two broadcast as in numpy. With d > 1 variables, the last axis of `given` holds them.
         """
-        x, which = self._given(given)
-        return self._lookup.ask(Forecasts.pdf, y, x, which) * np.exp(self._log_mass(x))[which]
+        return self._ask(Forecasts.pdf, y, given)
 
     def logpdf(self, y: ArrayLike, given: ArrayLike) -> Floats:
         """The logarithm of `pdf`, which stays finite far from the data."""
-        x, which = self._given(given)
-        return self._lookup.ask(Forecasts.logpdf, y, x, which) + self._log_mass(x)[which]
+        return self._ask(Forecasts.logpdf, y, given)
 
     def cdf(self, y: ArrayLike, given: ArrayLike) -> Floats:
         """The probability of a value up to `y`, under the estimate scaled to mass 1."""
-        return self._lookup.ask(Forecasts.cdf, y, *self._given(given))
+        return self._ask(Forecasts.cdf, y, given)
 
     def ppf(self, q: ArrayLike, given: ArrayLike) -> Floats:
         """The quantiles, which invert `cdf`. For a table, pass `given=x[:, None]`."""
         levels = as_points(q, 1, "q")[0]
         if not np.all((levels >= 0) & (levels <= 1)):
             raise ValueError("q must hold probabilities between 0 and 1")
-        return self._ask_binned(Forecasts.ppf, q, given)
+        return self._ask(Forecasts.ppf, q, given, exact=self.exact)
 
-    def sample(self, given: ArrayLike, rng: Seed = None, *, size: Any = ()) -> Floats:
-        """One independent draw of y for each x in `given`, after broadcasting it with `size`.
-
-        So `sample(x[:, None], size=100)` gives each x an ensemble of 100 members.
-        """
+    def sample(self, given: ArrayLike, rng: Seed = None) -> Floats:
+        """One independent draw of y for each x in `given`. Repeat an x to get an ensemble."""
         generator = np.random.default_rng(rng)
-        blank = np.zeros([count("size", each, minimum=0) for each in np.ravel(size).tolist()])
-        return self._lookup.ask(
-            lambda f, _, at: f.sample(at, generator), blank, *self._given(given)
-        )
+        return self._ask(lambda f, _, at: f.sample(at, generator), 0, given)
 
     def condition(self, x: ArrayLike) -> Density:
         """The distribution of y at one x, with mass 1: its cdf, quantiles, samples and regions."""
         points, _ = self._given(x)
         if len(points) != 1:
             raise ValueError(f"condition takes one value of x; got {len(points)}")
-        return ConditionalDensity(*self._lookup.estimate(points), self._lookup.range_y)
+        return ConditionalDensity(self._lookup.range_y, *self._lookup.estimate(points)[:3])
 
     def predict(self, x: ArrayLike) -> Floats:
         """The regression function, ∫ y f(y|x) dy."""
-        points, which = self._given(x, column_is_rows=True)
-        means = self._lookup.ask(lambda forecasts, _, at: forecasts.mean()[at], 0, points, which)
-        return means * np.exp(self._log_mass(points))[which]
+        return self._ask(lambda f, _, at: f.mean()[at], 0, x, by_row=True)
 
     def mass(self, x: ArrayLike) -> Floats:
         """∫ f(y|x) dy. It is 1, except that Priestley-Chao's falls to about ½ at a and b."""
-        points, which = self._given(x, column_is_rows=True)
-        return np.exp(self._log_mass(points))[which]
+        return self._ask(lambda f, _, at: f.mass[at], 0, x, by_row=True)
 
     def score(self, x: ArrayLike, y: ArrayLike) -> float:
         """The sum of log f(y|x), with f scaled to mass 1, which `GridSearchCV` maximises."""
         self._check_columns(x)
-        pairs = as_pairs(x, y, None, None, self.nan_policy).points
-        points, which = self._given(pairs[:, :-1], column_is_rows=True)
-        return float(self._lookup.ask(Forecasts.logpdf, pairs[:, -1], points, which).sum())
+        x, y = np.hsplit(as_pairs(x, y, None, None, self.nan_policy).points, [-1])
+        return -float(self._ask(Forecasts.log_score, y[:, 0], x, by_row=True).sum())
 
     def criterion(self, method: str, hx: ArrayLike, hy: ArrayLike) -> Floats:
         r"""A criterion on the fitted data, with a row for each hx. Lower is better.
@@ -246,21 +234,17 @@ class ConditionalKDE(Estimator):
         tags.input_tags.allow_nan = self.nan_policy == "omit"
         return tags
 
-    def _given(self, given: ArrayLike, column_is_rows: bool = False) -> tuple[Floats, Indices]:
-        """The distinct values of x, as rows, and which of them stands at each place of `given`."""
+    def _ask(
+        self, question: Question, values: Any, given: Any, by_row: bool = False, exact: bool = True
+    ) -> Floats:
+        x, which = self._given(given, by_row)
+        return self._lookup.ask(question, values, x, which, exact)
+
+    def _given(self, given: ArrayLike, by_row: bool = False) -> tuple[Floats, Indices]:
+        """The distinct values of x, and which stands at each place, or in each row, of `given`."""
         ndim = self.n_features_in_
         self._check_columns(given)
         points, shape = as_points(given, ndim, "given")
         points, which = self._lookup.locate(points)
-        is_rows = ndim > 1 or column_is_rows or hasattr(given, "columns")
+        is_rows = by_row or ndim > 1 or hasattr(given, "columns")
         return points, which.reshape(shape if is_rows else np.shape(given))
-
-    def _ask_binned(self, question: Question, values: ArrayLike, given: ArrayLike) -> Floats:
-        """For questions that take many values of the cdf at each x."""
-        return self._lookup.ask(question, values, *self._given(given), self.exact)
-
-    def _log_mass(self, x: Floats) -> Floats:
-        estimate = self._lookup.estimate
-        if isinstance(estimate, KernelEstimate) and self.estimator_ == "priestley-chao":
-            return estimate.log_mass(x)
-        return np.zeros(len(x))

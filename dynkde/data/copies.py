@@ -14,17 +14,29 @@ _UNLIKELY, _VERY_UNLIKELY = 2, 8
 _FEWEST_FOR_FACTOR = 48  # distinct rows; a design with fewer may fill them equally on purpose
 
 
+def distinct_rows(points: Floats) -> tuple[Floats, Indices, Indices]:
+    """The distinct rows, which of them each row is, and a stable order that groups equal rows.
+
+    `np.unique(axis=0)` is many times slower.
+    """
+    order, is_new = np.lexsort(points.T), np.ones(len(points), bool)
+    is_new[1:] = np.diff(points[order], axis=0).any(axis=1)
+    which = np.empty(len(points), np.intp)
+    which[order] = np.cumsum(is_new) - 1
+    return points[order[is_new]], which, order
+
+
 class TiedRows:
     """The distinct rows of `points`, which have these `masses` and stand for `total` rows."""
 
     def __init__(self, points: Floats, masses: Floats, ties: Sequence[Ties], total: float) -> None:
-        self._ties, self._order = ties, np.lexsort(points.T)
+        self._ties, (_, which, self._order) = ties, distinct_rows(points)
         self._points, self._masses = points[self._order], masses[self._order]
-        self._is_new = np.append(True, np.diff(self._points, axis=0).any(axis=1))
+        self._is_new = np.diff(which[self._order], prepend=-1) > 0
         self._is_stay = ~self._is_new & (np.diff(self._order, prepend=0) == 1)
         point_masses = (list(each.point_masses) for each in ties)
         self._is_point_mass: Mask = np.all(list(map(np.isin, self._points.T, point_masses)), axis=0)
-        self._shares = np.bincount(np.cumsum(self._is_new) - 1, self._masses)
+        self._shares = np.bincount(which, masses)
         self._counts = np.rint(total * self._shares).astype(np.int64)
 
     @property

@@ -84,6 +84,11 @@ class Sample:
         """The weights, written out even if they are equal."""
         return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
 
+    @property
+    def steps(self) -> Indices:
+        """The times, written out even if they are 0, 1, 2, ..."""
+        return np.arange(len(self)) if self.times is None else self.times
+
     @cached_property
     def effective_size(self) -> float:
         """Kish's count of equally weighted rows that carry as much information: 1 / Σ w²."""

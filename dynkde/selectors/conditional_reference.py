@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import Polynomial, polyfit
 from numpy.typing import ArrayLike
 
 from dynkde.data.chunks import Floats
 from dynkde.data.inputs import as_floats, positive
 from dynkde.data.support import as_support
 
-_ROUGHNESS = 1 / (2 * np.sqrt(np.pi))  # R(K) of the Gaussian kernel
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2  # a mean over [0, 1]
 
@@ -101,20 +100,17 @@ class Amise:
     @classmethod
     def _of_integrals(cls, length: float, *integrals: Floats) -> "Amise":
         xx, yy, xy = (float((_WEIGHTS * each).sum()) for each in integrals)
-        return cls(float(2 * _ROUGHNESS**2 * length), xx / 4, yy / 4, xy / 2, length)
+        return cls(length / (2 * np.pi), xx / 4, yy / 4, xy / 2, length)
 
 
 def fit_reference(
     x: Floats, y: Floats, masses: Floats, design: tuple[float, float], rule: str
 ) -> Amise:
     """The AMISE of a fitted normal model: "ref1" has linear m and σ, "ref2" quadratic m."""
-    t = x - design[0]
+    t, length = x - design[0], design[1] - design[0]
 
     def fit(values: Floats, degree: int) -> Floats:
-        powers = np.vander(t / np.ptp(design), degree + 1, increasing=True)
-        root = np.sqrt(masses)
-        coefficients = np.linalg.lstsq(powers * root[:, None], values * root)[0]
-        return np.asarray(coefficients / np.ptp(design) ** np.arange(degree + 1.0))
+        return np.asarray(polyfit(t, values, degree, full=True, w=np.sqrt(masses))[0])
 
     y = y - masses @ y
     mean = fit(y, 1 if rule == "ref1" else 2)
@@ -124,7 +120,7 @@ def fit_reference(
     # A normal residual has E|e| = σ √(2/π).
     spread = fit(np.abs(residuals) * np.sqrt(np.pi / 2), 1)
     sd = spread if rule == "ref1" else np.sqrt([masses @ residuals**2])
-    return Amise.of_normal(mean, sd, (0, design[1] - design[0]))
+    return Amise.of_normal(mean, sd, (0, length))
 
 
 def _interval(ends: tuple[float, float]) -> tuple[float, float]:

@@ -28,6 +28,11 @@ class Lattice:
         shape = tuple(int(min((b - a) / width, 1e18)) + 2 * margin + 2 for a, b, width in sides)
         return cls(low - margin * step, step, shape)
 
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Lattice":
+        """Nodes at 0, 1, 2, ... on each axis."""
+        return cls(np.zeros(len(shape)), np.ones(len(shape)), shape)
+
     @property
     def size(self) -> int:
         """The number of nodes."""

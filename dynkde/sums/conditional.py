@@ -1,16 +1,17 @@
 """Kernel sums of the form Σ w_i(x) K_hy(y − y_i), with the Gaussian kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
-from dynkde.data.chunks import CHUNK, Floats, Indices, slices
+from dynkde.data.chunks import CHUNK, Floats, Mask, slices
 from dynkde.sums.binning import Lattice, stencil
 
 ROOT_2PI = float(np.sqrt(2 * np.pi))
-SPLINE_VARIANCE = 0.25  # what `spline_shares` adds to a kernel's variance, in squared cells
+SPLINE_VARIANCE = 0.25  # what spline binning adds to a kernel's variance, in squared cells
 _CELLS_PER_BANDWIDTH = 4
 
 
@@ -34,7 +35,7 @@ def local_weights(
     hxs: Floats,
     linear: bool = False,
     periods: Floats | None = None,
-    left_out: NDArray[np.bool_] | None = None,
+    left_out: Mask | None = None,
 ) -> tuple[Floats, Floats]:
     """The weights w_i(x), scaled to sum 1, and log Σ masses_i K_hx(x − x_i).
 
@@ -55,8 +56,7 @@ def local_weights(
     nearest = exponent.max(axis=2)  # scaling by it avoids 0/0 far from the data
     weights = _exp(exponent, -nearest[..., None])
     total = weights @ masses
-    weights *= masses
-    weights *= 1 / total[..., None]
+    weights *= masses / total[..., None]
     for a in range(len(hxs) if linear else 0):
         weights[:, a] *= _linear_correction(weights[:, a], offsets)
         weights[:, a] /= weights[:, a].sum(axis=1, keepdims=True)
@@ -71,44 +71,42 @@ def _linear_correction(weights: Floats, offsets: Floats) -> Floats:
     return np.maximum(1 - (np.linalg.solve(covariance, mean).mT @ centred)[:, 0], 0)
 
 
-def spline_shares(positions: Floats, size: int) -> tuple[Indices, Floats]:
-    """The three of the nodes 0, ..., size − 1 round each position, and its shares of them."""
-    first, shares = stencil(positions[:, None], Lattice(np.zeros(1), np.ones(1), (size,)))
-    return first + np.arange(3)[:, None], np.array([share for _, share in shares])
-
-
 @dataclass(frozen=True, eq=False)
 class Smoother:
     """Weights that depend on x, for kernels of width `hy` at fixed `centres`.
 
     Source i puts its weight on centre i or, after binning, spreads it by row i of `profiles`.
+    If there is a `mean`, the centres are residuals, and move with the means that it returns.
     """
 
+    estimator: str
     sources: Floats
     masses: Floats
     centres: Floats
     hx: Floats
     hy: float
-    linear: bool = False
     periods: Floats | None = None
+    mean: Callable[[Floats], tuple[Floats, ...]] | None = None
     profiles: Any = None
 
-    def weights(self, at: Floats) -> tuple[Floats, Floats]:
-        """`local_weights`, with one column for each centre."""
-        weights, log_total = np.empty((len(at), len(self.centres))), np.empty(len(at))
+    def __call__(self, at: Floats) -> tuple[Floats, ...]:
+        """The kernels' weights, centres and widths, and their log mass; a column for each x."""
+        weights, log_mass = np.empty((len(at), len(self.centres))), np.empty(len(at))
+        linear = self.estimator == "local-linear"
         for rows in slices(len(at), CHUNK // len(self.sources) + 1):
             local, logs = local_weights(
-                at[rows], self.sources, self.masses, self.hx[None], self.linear, self.periods
+                at[rows], self.sources, self.masses, self.hx[None], linear, self.periods
             )
             weights[rows] = local[:, 0] if self.profiles is None else local[:, 0] @ self.profiles
-            log_total[rows] = logs[:, 0]
-        return weights, log_total
+            log_mass[rows] = logs[:, 0] if self.estimator == "priestley-chao" else 0
+        centres = self.centres[:, None] + (self.mean(at)[1] if self.mean else 0)
+        return weights.T, centres, np.full((len(centres), 1), self.hy), log_mass
 
     def binned(self) -> "Smoother":
         """Nearly the same sums, from a few grid nodes for each bandwidth instead of n points."""
         sources, masses, hx = self.sources, self.masses, self.hx
         centres, profiles, hy = _bin(self.centres, self.hy)
-        if len(centres) >= len(self.centres):
+        if self.profiles is not None or len(centres) >= len(self.centres):
             return self
         if len(hx) == 1 and self.periods is None:
             nodes, shares, width = _bin(sources[:, 0], hx[0])
@@ -126,14 +124,12 @@ class Smoother:
 
 def _bin(values: Floats, h: float) -> tuple[Floats, Any, float]:
     """The occupied nodes, each value's shares of them, and the bandwidth that is left to apply."""
-    from scipy.sparse import csr_array
-
     origin, step = np.median(values), h / _CELLS_PER_BANDWIDTH
     whole = np.rint(np.clip((values - origin) / step, -1e18, 1e18))
     # The nodes may be far too many to list, so each value is binned round its own nearest one.
     fractions = ((values - origin) / step - whole).clip(-0.5, 0.5)
-    cells, shares = spline_shares(fractions + 1, 3)
-    cells += whole.astype(np.intp) - 1
-    occupied, columns = np.unique(cells.T.ravel(), return_inverse=True)
-    matrix = csr_array((shares.T.ravel(), columns, np.arange(0, shares.size + 1, 3)))
+    _, parts = stencil(fractions[:, None] + 1, Lattice.whole((3,)))
+    shares = np.column_stack([share for _, share in parts]).ravel()
+    occupied, columns = np.unique(whole.astype(np.intp)[:, None] + [-1, 0, 1], return_inverse=True)
+    matrix = csr_array((shares, columns.ravel(), np.arange(0, len(shares) + 1, 3)))
     return origin + step * occupied, matrix, float(np.sqrt(h**2 - SPLINE_VARIANCE * step**2))
