@@ -15,9 +15,8 @@ from dynkde.data.support import Support, as_support
 from dynkde.dynamics.chains.equilibrium import fit_equilibrium
 from dynkde.dynamics.cycle import fit_cycle
 from dynkde.dynamics.interpolated.fit import fit_interpolated
-from dynkde.dynamics.judge import check_density
 from dynkde.dynamics.learned.fit import fit_learned
-from dynkde.dynamics.noise import fit_noisy, fit_noisy_orbit
+from dynkde.dynamics.noise.fit import fit_noisy, fit_noisy_orbit
 from dynkde.estimators.estimate import Declined, Estimate
 from dynkde.smoother import smooth
 from dynkde.sums.images import fold_sample
@@ -145,7 +144,7 @@ def _candidates(
             clean = fold_sample(sample, domain) if noise else sample
             yield "cycle", lambda: fit_cycle(clean, domain)
             if sample.ndim == 1:
-                yield "interpolated map", lambda: _judged(fit_interpolated(clean, domain), clean)
+                yield "interpolated map", lambda: fit_interpolated(clean, domain)
         if not noise:
             # Its whole purpose is to differ from the rows, so it is not judged against them.
             yield "Markov model", lambda: fit_equilibrium(sample, domain)
@@ -154,8 +153,3 @@ def _candidates(
         yield "learned step", lambda: fit_learned(sample, domain, noise)
     if noise:
         yield "deconvolution", lambda: fit_noisy(sample, domain, noise)
-
-
-def _judged(estimate: Estimate, sample: Sample) -> Estimate:
-    check_density(estimate, sample)
-    return estimate

@@ -1,7 +1,6 @@
 """Seeing through noise: the level, the map, its density, and the flow in several dimensions."""
 
 import pickle
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -18,12 +17,12 @@ from dynkde.data.support import as_support
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import LEVELS, BrokenLine
-from dynkde.dynamics.noise import fit_noisy, fit_noisy_orbit
-from dynkde.dynamics.noise.blend import _blurred, _draw
+from dynkde.dynamics.noise.average import _blurred, _run
 from dynkde.dynamics.noise.curve import DEGREE, Splines
+from dynkde.dynamics.noise.fit import fit_noisy, fit_noisy_orbit
 from dynkde.dynamics.noise.posterior import separate
 from dynkde.dynamics.noise.states import Errors
-from dynkde.estimators.estimate import Declined
+from dynkde.estimators.estimate import Declined, Provenance
 from dynkde.sums.images import fold
 
 LINE, EDGES = as_support(), np.linspace(0, 1, 257)
@@ -71,7 +70,7 @@ def test_whitening_matches_the_dense_covariance(seed, share):
 
 
 def test_splines_match_scipy_beyond_their_span_too():
-    splines = Splines(np.array([[0.0, 0.2], [0.3, 0.9]]))
+    splines = Splines(np.array([[0.0, 0.2], [0.3, 0.9]]), 24)
     coefficients = np.random.default_rng(0).normal(size=(2, splines.size))
     knots = 0.3 + 0.6 * np.arange(-DEGREE, splines.size + 1) / (splines.size - DEGREE)
     x, branch = np.linspace(0.28, 0.92, 50), np.ones(50, int)
@@ -159,7 +158,7 @@ def test_the_answer_follows_a_change_of_units():
 def test_process_noise_is_told_from_observation_noise():
     found = separate(as_sample(noisy(orbit(4000, kicks=0.003), 0.003)), LINE)
     assert found.noise == pytest.approx(0.003, rel=0.1)
-    assert found.posterior.unit * found.posterior.process_noise == pytest.approx(0.003, rel=0.2)
+    assert found.posterior.kicks == pytest.approx(0.003, rel=0.2)
 
 
 def test_process_noise_that_grows_with_the_state_does_not_inflate_the_level():
@@ -220,7 +219,7 @@ def test_between_bounds_a_shape_gets_the_benefit_of_the_doubt_and_elsewhere_the_
 
 def test_the_penalty_lets_a_parabola_through_with_three_parameters():
     x = np.linspace(0, 1, 500)
-    splines = Splines(np.array([[0.0, 1.0]]))
+    splines = Splines(np.array([[0.0, 1.0]]), 24)
     design = splines.design(x, np.zeros(500, int))
     assert splines.solve(design / 0.01, noisy(logistic(x), 0.01) / 0.01)[2] < 3.5
 
@@ -244,20 +243,17 @@ def test_corners_under_faint_noise_do_better_than_a_smoother(widths):
 
 def test_the_counts_refute_the_spikes_of_a_rounded_corner():
     system = SYSTEMS["ripples"]
-    best = dk.invariant_density(system.orbit(2000, 0.05, rng=[6, 9, 6]), noise="auto")
+    best = dk.invariant_density(system.orbit(3000, 0.05, rng=1), noise="auto")
     assert best.method == "deconvolution"
 
 
 def test_maps_in_a_periodic_window_get_little_weight():
     y = noisy(orbit(2000, rule=lambda x: 3.825 * x * (1 - x)), 0.01)
     posterior = separate(as_sample(y), LINE).posterior
-    chaotic = posterior.coefficients
-    raised = replace(posterior, coefficients=chaotic + 0.001)  # to the edge of the cycle of three
-    root = np.zeros_like(posterior.covariance_root)
-    root[:, 0] = 0.002
-    draws, weights = _draw(
-        replace(raised, covariance_root=root), as_sample(y), 0.01, 20, np.random.default_rng(0)
-    )
+    posterior.coefficients += 0.001  # to the edge of the cycle of three
+    posterior.root = np.full_like(posterior.root, 0.002 / posterior.size**0.5)
+    scores = np.random.default_rng(0).normal(size=(20, posterior.size))
+    draws, weights = _run(posterior, scores, Provenance("", "", as_sample(y), noise=0.01))
     cycles = np.array([each.lyapunov() < 0.1 for each in draws])
     assert weights @ cycles < 0.01 < 0.1 < cycles.mean()
 

@@ -9,7 +9,11 @@ import dynkde as dk
 from benchmarks.systems import SYSTEMS
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.interpolated_map import interpolate_map
-from dynkde.dynamics.interpolated.local_polynomials import LocalPolynomials, implied_jumps
+from dynkde.dynamics.interpolated.local_polynomials import (
+    LocalPolynomials,
+    fit_polynomials,
+    implied_jumps,
+)
 from dynkde.dynamics.interpolated.ulam import MapMatrix
 
 GOLDEN = (1 + 5**0.5) / 2
@@ -45,7 +49,7 @@ def test_a_vertical_tangent_is_fitted_sideways():
     ids=["smooth", "jumps", "corner"],
 )
 def test_the_map_and_its_breaks_are_recovered(step, breaks):
-    rule = interpolate_map(POINTS, step(POINTS), np.array([0.0, 1.0]))
+    rule = interpolate_map(fit_polynomials(POINTS, step(POINTS)), np.array([0.0, 1.0]))
     u = np.linspace(0.001, 0.999, 777)
     np.testing.assert_allclose(rule(u), step(u), atol=1e-6)
     np.testing.assert_allclose(rule.breaks, breaks, atol=1e-6)
@@ -53,13 +57,13 @@ def test_the_map_and_its_breaks_are_recovered(step, breaks):
 
 def test_only_the_narrow_branches_of_the_gauss_map_are_unresolved():
     x = dk.maps.gauss().orbit(2000, rng=0)
-    rule = interpolate_map(x[:-1], x[1:], EVERYWHERE)
+    rule = interpolate_map(fit_polynomials(x[:-1], x[1:]), EVERYWHERE)
     assert not rule.resolves(np.linspace(0.001, 0.015, 50)).any()
     assert rule.resolves(np.linspace(0.1, 1, 500)).all()
 
 
 def test_the_running_sum_is_ulams_matrix():
-    rule = interpolate_map(POINTS, 3 * POINTS % 1, np.array([0.0, 1.0]))
+    rule = interpolate_map(fit_polynomials(POINTS, 3 * POINTS % 1), np.array([0.0, 1.0]))
     edges = np.union1d(np.random.default_rng(1).random(12), [0, *rule.breaks, 1])
     matrix = MapMatrix(rule, edges)
     u = (np.arange(10**6) + 0.5) / 10**6
@@ -174,9 +178,15 @@ def test_the_interpolated_map_has_a_lyapunov_exponent_and_orbits_that_last():
     doubling = interpolated(dk.maps.doubling().orbit(500, rng=0)).transition_
     assert doubling.lyapunov() == pytest.approx(np.log(2), abs=1e-4)
     assert stats.kstest(doubling.simulate(2000, rng=0)[::10], "uniform").pvalue > 0.01
-    with pytest.warns(UserWarning, match="too low"):
-        exponent = interpolated(dk.maps.gauss().orbit(3000, rng=0)).transition_.lyapunov()
-    assert 0.93 < exponent / (np.pi**2 / 6 / np.log(2)) < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_branches_too_narrow_to_see_still_count_in_the_exponent(seed):
+    best = interpolated(dk.maps.gauss().orbit(3000, rng=seed), support=(0, 1))
+    found = dk.confidence_interval(best, dynamics=lambda model: model.lyapunov())
+    exact = np.pi**2 / 6 / np.log(2)
+    assert found.estimate == pytest.approx(exact, abs=0.008)  # the seen slopes alone lack 0.06
+    assert exact - 0.03 < found.low < exact < found.high < exact + 0.03
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from dynkde.estimators.estimate import Declined
 
 MODULES = ["local_polynomials", "interpolated_map", "unresolved", "ulam", "fit"]
 RULES = {
-    "sideways polynomials": (", (True, (y, x)))", ",)"),
+    "sideways polynomials": ("product((False, True)", "product((False,)"),
     "thinning": ("_SPACING = 8", "_SPACING = 1"),
     "strays": ("if not suspect.any() or", "if True or"),
     "wide vote": ("(3, 0.5), (31, 0.75)", "((3, 0.5),)"),
@@ -34,7 +34,7 @@ RULES = {
     "break at a crossing": ("[a + (yb - ya - after * (b - a)) / (before - after)],", ""),
     "neighbouring branches": ("if len(starts) < _NEIGHBOURS:", "if True:"),
     "test of the landing": ("distance) > 0.01", "distance) > -1"),
-    "restarts": ("_ROUGH = 10_000", "_ROUGH = 0"),
+    "restarts": ("_ROUGH = 0.1", "_ROUGH = 0"),
     "mesh by error": ("errors / (errors.sum() + 1e-3) + ", ""),
 }
 

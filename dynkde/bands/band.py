@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dynkde.bands.batch_means import Batches, describes_data
 from dynkde.bands.kernel_limits import corrected, kernel_limits, smoothed
-from dynkde.bands.percentiles import as_estimate, percentile_limits, replicates
+from dynkde.bands.percentiles import as_estimate, percentile_limits
 from dynkde.data.chunks import Floats
 from dynkde.data.inputs import Seed, as_points, probability
 from dynkde.estimators.estimate import Estimate
@@ -141,7 +141,7 @@ def confidence_band(
         limits = kernel_limits(heights, batches, queries, level, joint, generator)
         block_length = batches.block_length
     else:
-        limits = percentile_limits(list(replicates(made, level, generator)), queries, level, joint)
+        limits = percentile_limits(kde, queries, level, joint, generator)
     estimate, low, high = np.zeros((3, len(asked)))
     estimate[inside] = kde.pdf(queries)
     low[inside] = np.clip(limits[0], 0, estimate[inside])

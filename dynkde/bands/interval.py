@@ -114,7 +114,7 @@ def confidence_interval(
         )
     else:
         draws = np.array([measure(fit) for fit in replicates(made, level, generator)])
-        low, high = percentiles(draws, level)
+        low, high = percentiles(np.r_[draws, 2 * value - draws] if made.mirrored else draws, level)
     found = value, np.minimum(low, value), np.maximum(high, value)
     return Interval(*(float(each) if value.ndim == 0 else each for each in found))
 

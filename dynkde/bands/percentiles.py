@@ -53,12 +53,18 @@ def percentiles(draws: Floats, level: float) -> Floats:
     return np.where(np.isnan(limits), np.quantile(draws, levels, axis=0, method="nearest"), limits)
 
 
-def percentile_limits(fits: list[Density], queries: Floats, level: float, joint: bool) -> Floats:
+def percentile_limits(
+    estimate: Estimate, queries: Floats, level: float, joint: bool, rng: np.random.Generator
+) -> Floats:
     """Pointwise percentiles; if `joint`, widened to hold that share of whole curves."""
     limits, moments = np.empty((2, 2, len(queries)))
-    n, largest = len(fits), np.zeros(len(fits))
+    made = estimate.provenance_
+    fits = list(replicates(made, level, rng))
+    largest = np.zeros(n := len(fits) * (1 + made.mirrored))
     for part in slices(len(queries), POINTS_AT_ONCE):
         draws = np.array([fit.pdf(queries[part]) for fit in fits])
+        if made.mirrored:
+            draws = np.r_[draws, 2 * estimate.pdf(queries[part]) - draws].clip(0)
         limits[:, part] = percentiles(draws, level)
         roots = np.sqrt(draws.clip(max=1e300))  # which are nearly normal even in the tails
         mean, sd = moments[:, part] = roots.mean(axis=0), roots.std(axis=0)

@@ -19,7 +19,6 @@ from dynkde.dynamics.chains.equilibrium import as_estimate
 from dynkde.dynamics.chains.projected import Projection
 from dynkde.dynamics.chains.smoothed import smoothed_chain
 from dynkde.dynamics.interpolated.fit import CELLS, fit_interpolated
-from dynkde.dynamics.judge import check_density
 from dynkde.estimators.base import Estimator
 from dynkde.estimators.estimate import Estimate
 
@@ -133,7 +132,6 @@ class TransferOperator(Estimator):
         counts = Counts(sample, mesh, lag)
         if self.method == "interpolated":
             estimate = fit_interpolated(sample, domain, cells or CELLS)
-            check_density(estimate, sample)
             self.map_, self.edges_ = estimate.dynamics.rule, estimate.dynamics.edges
         else:
             if self.method == "kernel":  # the counts' replicates serve, and err on the wide side

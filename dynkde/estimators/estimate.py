@@ -38,6 +38,9 @@ class Provenance:
     replicates
         For any other: `replicates(count, rng)` gives densities that the truth could as well be,
         from a posterior or a bootstrap.
+    mirrored
+        Whether the replicates show only the size of the error, so that the truth could as well be
+        their mirror images in the estimate.
     noise
         The standard deviation of the observation noise that was removed.
     dynamics
@@ -52,6 +55,7 @@ class Provenance:
     replicates: Replicates | None = None
     noise: float | Floats = 0.0
     dynamics: Any = None
+    mirrored: bool = False
 
 
 class Estimate(Delegate):

@@ -7,16 +7,20 @@ jump shows in every window that holds its interval, whereas a smooth interval, e
 jump, has some window that implies almost none. That window is the one to use.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dynkde.data.chunks import Floats, Indices, Mask
+from dynkde.estimators.estimate import Declined
 
 DEGREE = 5
 _DEGREES = (2, DEGREE)  # the lower magnifies noise far less, so it is tried where it fits as well
+SEAMLESS, SMOOTH = 1e-4, 0.02  # the most doubt that such an interval may carry
+_FEWEST_KNOTS = 24  # four windows
+_SPACING = 8  # the distance between knots, in units of √n times the scatter about the curve
 
 
 def implied_jumps(x: Floats, y: Floats, degree: int = DEGREE) -> Floats:
@@ -41,6 +45,8 @@ class LocalPolynomials:
         Whether the polynomial gives x in terms of y, which suits a vertical tangent.
     doubt
         The window's implied jump, as a share of the interval's own rise.
+    resolution, strays
+        The distance that the data's scatter hides, and the number of points left out as wild.
     """
 
     x: Floats
@@ -49,10 +55,12 @@ class LocalPolynomials:
     degree: Indices
     steep: Mask
     doubt: Floats
+    resolution: float
+    strays: int = 0
 
     @classmethod
     def through(cls, x: Floats, y: Floats, resolution: float) -> "LocalPolynomials":
-        """Choose the windows. Distances below `resolution` are lost in the data's scatter."""
+        """Choose the windows."""
         start, degrees, steep = np.zeros((3, len(x) - 1), dtype=np.intp)
         doubt = np.full(len(start), np.inf)
         for is_steep, degree in product((False, True), _DEGREES):
@@ -67,7 +75,7 @@ class LocalPolynomials:
                 first = np.flatnonzero(suits & (shares < doubt[inside]))
                 start[first + k], doubt[first + k] = first, shares[first]
                 degrees[first + k], steep[first + k] = degree, is_steep
-        return cls(x, y, start, degrees, steep > 0, doubt)
+        return cls(x, y, start, degrees, steep > 0, doubt, resolution)
 
     def trace(self, intervals: Indices, t: Floats) -> Floats:
         """The x and y of points on the polynomials; t runs from 0 to 1 across an interval."""
@@ -86,3 +94,32 @@ class LocalPolynomials:
         for coefficient, node in zip(newton[::-1], nodes[::-1], strict=True):
             v = v * (s - node[:, None]) + coefficient[:, None]
         return np.where(steep[:, None], [v, s], [s, v])
+
+
+@np.errstate(all="ignore")  # a window that divides by zero gets NaN, and loses every comparison
+def fit_polynomials(x: Floats, y: Floats) -> LocalPolynomials:
+    """Sort the pairs, and drop those so close together that rounding or noise sets their slope."""
+    size = len(x)
+    x, first = np.unique(x, return_index=True)
+    if len(x) >= _FEWEST_KNOTS:
+        jumps = implied_jumps(x, y[first])[DEGREE // 2]
+        widths = x[DEGREE:] - x[:-DEGREE]  # in the narrowest windows, noise outweighs curvature
+        scatter = np.quantile(jumps[widths <= np.quantile(widths, 0.25)], 0.3)
+        scatter = np.fmax(scatter, np.spacing(np.quantile(np.abs(x), 0.75)))
+        # Slopes, and so densities, are then in error by a small part of 1 / √n.
+        resolution = float(_SPACING * np.sqrt(size) * scatter)
+        keep = np.diff(np.floor((x - x[0]) / resolution), prepend=-1) > 0
+        if keep.sum() >= _FEWEST_KNOTS:
+            return _without_strays(LocalPolynomials.through(x[keep], y[first[keep]], resolution))
+    raise Declined("the pairs of consecutive values do not follow a curve closely enough")
+
+
+def _without_strays(fits: LocalPolynomials) -> LocalPolynomials:
+    """Leave out each point between two doubtful intervals, if the curve then runs smoothly."""
+    suspect = np.pad(np.minimum(fits.doubt[:-1], fits.doubt[1:]) > SMOOTH, 1)
+    if suspect.any() and np.sum(~suspect) >= _FEWEST_KNOTS:
+        doubt = fits.through(fits.x[~suspect], fits.y[~suspect], fits.resolution).doubt
+        if (stray := suspect & (np.r_[doubt, np.inf][np.cumsum(~suspect) - 1] < SEAMLESS)).any():
+            rest = fits.through(fits.x[~stray], fits.y[~stray], fits.resolution)
+            return replace(rest, strays=int(stray.sum()))
+    return fits

@@ -1,12 +1,11 @@
 """A recovered map of the line as a model of one step."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dynkde.data.chunks import Floats, without_caches
-from dynkde.data.inputs import count, warn
+from dynkde.data.chunks import Floats
+from dynkde.data.inputs import count
 from dynkde.data.support import Support
 from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity, as_density
@@ -14,11 +13,11 @@ from dynkde.dynamics.chains.chain import Complexes, by_modulus, check_coverage, 
 from dynkde.dynamics.interpolated.ulam import BrokenLine, MapMatrix, as_steps, refine, restrict
 from dynkde.dynamics.transition import Transition
 
+_TAIL = 1.5  # times the unresolved mass, since the steepest of the resolved slopes are poor too
+
 
 class MapTransition(Transition):
     """The step of a `rule`. The search for its density starts from `quantiles` at even levels."""
-
-    warns = True
 
     def __init__(self, rule: BrokenLine, quantiles: Floats, domain: Support, cells: int) -> None:
         self.rule = rule
@@ -28,10 +27,7 @@ class MapTransition(Transition):
     def __repr__(self) -> str:
         return f"<map of {len(self.rule.breaks) + 1} piece(s), process noise {self.rule.kicks:.3g}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return without_caches(self)
-
-    @cached_property
+    @property
     def matrix(self) -> MapMatrix:
         """Ulam's matrix of the map on the mesh."""
         return MapMatrix(self.rule, self.edges)
@@ -52,8 +48,9 @@ class MapTransition(Transition):
     def push(self, density: Any, steps: int = 1) -> Density:
         masses = np.diff(as_density(density, "density").cdf(self.edges)).clip(0)
         check_coverage(masses.sum())
+        matrix = self.matrix
         for _ in range(count("steps", steps, minimum=0)):
-            masses = self.matrix.advance(masses)
+            masses = matrix.advance(masses)
         if not masses.any():
             raise ValueError("none of the density's mass stays where the data were")
         return as_steps(self.edges, masses, self._stationary.domain)
@@ -61,20 +58,20 @@ class MapTransition(Transition):
     def lyapunov(self) -> float:
         """The mean of log |T′| under the invariant density.
 
-        Branches too narrow to resolve are given the slope of the nearest that are resolved, which
-        is too little; there is a warning if they hold over 1% of the mass.
+        Branches too narrow to resolve are steeper than their neighbours. If their widths shrink
+        like a power or faster, log |T′| has an exponential tail, and so its top is extrapolated.
         """
         x, y = self.rule.x, self.rule.y
         middles, masses = (x[1:] + x[:-1]) / 2, np.diff(self._stationary.cdf(x))
         resolved = self.rule.resolves(middles)
         known = resolved & (np.diff(y) != 0) & ~np.isin(x[1:], self.rule.breaks)
-        logs = np.log(np.abs(np.diff(y) / np.diff(x))[known])
-        if (unknown := masses[~resolved].sum()) > 0.01 and self.warns:
-            warn(
-                f"the map's slope is not resolved for {unknown:.0%} of the mass, so the Lyapunov "
-                "exponent is probably too low"
-            )
-        return float(masses @ np.interp(middles, middles[known], logs))
+        logs = np.interp(middles, middles[known], np.log(np.abs(np.diff(y) / np.diff(x))[known]))
+        if not (top := _TAIL * masses[~resolved].sum()):
+            return float(masses @ logs)
+        # Beyond any level an exponential tail has as much to add as it lost in halving to there.
+        levels = 1 - min(top, 0.45) * np.array([2, 1])
+        low, high = np.quantile(logs, levels, weights=masses.clip(0), method="inverted_cdf")
+        return float(masses @ (np.minimum(logs, high) + logs.clip(low, high) - low))
 
     def eigenvalues(self, k: int = 4) -> Complexes:
         """Those of the matrix restricted to polynomials, one for each branch if there are few."""

@@ -14,7 +14,6 @@ from dynkde.dynamics.chains.mesh import cell_of
 
 LEVELS = np.linspace(0, 1, 257)  # of the quantiles that give the first masses
 _FIRST, _GROWTH = 256, 2.5  # the cells of the first mesh, and the factor from each to the next
-_ROUGH = 0.1  # of the cells; on fewer, the masses start afresh from the data
 _WORK = 5_000_000  # cells times steps on each mesh, about 20 ms
 _MARKS = 16  # turning points, and steps from each; later spikes are too weak to need an edge
 _EVEN_CELLS = 2**9, 2**15
@@ -62,27 +61,26 @@ class MapMatrix:
         self._widths, size, landing = np.diff(edges), len(edges) - 1, rule.landing
         self._blur = rule.kicks / self._widths.mean()
         bends = rule.x[:: 1 + len(rule.x) // (4 * size)]
-        cuts = np.r_[bends, rule.breaks, rule.unresolved.ravel()].clip(edges[0], edges[-1])
-        cuts = np.union1d(edges, cuts)
+        sides = np.r_[np.nextafter(rule.breaks, -np.inf), rule.breaks, rule.unresolved.ravel()]
+        cuts = np.union1d(edges, np.r_[bends, sides].clip(edges[0], edges[-1]))
         source = cell_of(edges, cuts[:-1])
         share, resolved = np.diff(cuts) / self._widths[source], rule.resolves(cuts[:-1])
         self._unresolved = np.bincount(source, share * ~resolved)
         self._landing = np.zeros(size) if landing is None else np.diff(landing.cdf(edges)).clip(0)
 
-        images = rule(cuts[:-1]), rule(np.nextafter(cuts[1:], -np.inf))
-        low, high = np.minimum(*images), np.maximum(*images)
+        images = rule(cuts)
+        low, high = np.minimum(images[:-1], images[1:]), np.maximum(images[:-1], images[1:])
         high = np.maximum(high, np.nextafter(low + 1e-100 * np.ptp(edges), np.inf))
-        first, last = cell_of(edges, low), cell_of(edges, high)
+        cells = cell_of(edges, images).astype(np.int32)
+        first, last = np.minimum(cells[:-1], cells[1:]), np.maximum(cells[:-1], cells[1:])
         height = resolved * share / (high - low)
-        head, tail = (
-            height * (np.minimum(high, edges[cell + 1]) - np.maximum(low, edges[cell])).clip(0)
-            for cell in (first, last)
-        )
+        head = height * (np.minimum(high, edges[first + 1]) - np.maximum(low, edges[0])).clip(0)
+        tail = height * (np.minimum(high, edges[-1]) - edges[last]) * (last > first)
         between = height * (last > first + 1)
-        values = np.ravel([head, tail * (last > first), between, -between], "F")
-        rows = np.ravel([first, last, size + first + 1, size + last], "F").clip(max=2 * size - 1)
-        starts = 4 * np.r_[0, np.bincount(source).cumsum()]
-        self._parts = csc_array((values, rows, starts), shape=(2 * size, size))
+        values = np.column_stack([head, tail, between, -between]).ravel()
+        rows = np.column_stack([first, last, size + np.minimum(first + 1, last), size + last])
+        starts = 4 * np.r_[0, np.bincount(source).cumsum()].astype(np.int32)
+        self._parts = csc_array((values, rows.ravel(), starts), shape=(2 * size, size))
         self._parts.eliminate_zeros()
 
     def __matmul__(self, masses: Floats) -> Floats:
@@ -118,22 +116,20 @@ def refine(rule: BrokenLine, quantiles: Floats, cells: int) -> tuple[Floats, Flo
     Starting from the data's `quantiles` keeps the weights of regions that exchange no mass.
     """
     low, high = rule.x[[0, -1]]
-    edges = np.unique(np.r_[low, quantiles.clip(low, high), high])
+    coarse = np.unique(np.r_[low, quantiles.clip(low, high), high])
+    edges = even_mesh(low, high, rule.kicks) if rule.kicks else coarse
+    masses = np.diff(np.interp(edges, quantiles, LEVELS))
     if rule.kicks:
-        edges = even_mesh(low, high, rule.kicks)
-        return edges, _settle(rule, edges, np.diff(np.interp(edges, quantiles, LEVELS)))
+        return edges, _settle(rule, edges, masses)
     # The density has its spikes and jumps on the orbits of the points where the map turns or jumps.
     marks = [rule.y[np.r_[0, np.flatnonzero(np.diff(np.diff(rule.y) > 0))[:_MARKS] + 1, -1]]]
     for _ in range(_MARKS):
         marks.append(rule(marks[-1]))
     is_inside = np.abs(2 * np.ravel(marks) - low - high) < (1 - 1e-6) * (high - low)
     keep = np.r_[rule.breaks, np.ravel(marks)[is_inside]]
-    masses = np.diff(np.interp(edges, quantiles, LEVELS))
     meshes = 1 + round(np.log(max(cells / _FIRST, 1)) / np.log(_GROWTH))
     for size in np.geomspace(cells, _FIRST, meshes)[::-1].round().astype(int):
         edges, masses = remesh(edges, masses, size, keep)
-        if size <= _ROUGH * cells:  # mass that it left in a sticky place would never get out
-            masses = np.diff(np.interp(edges, quantiles, LEVELS))
         masses = _settle(rule, edges, masses)
     return edges, masses
 
@@ -164,9 +160,7 @@ def restrict(matrix: MapMatrix, masses: Floats, cuts: Indices, degree: int = 5) 
             waves.extend(wave)
     basis = np.array(waves)
     pushed = np.array([matrix @ (wave * masses) for wave in basis])
-    pushed += np.outer(
-        basis @ masses - pushed.sum(axis=1), masses
-    )  # put back any mass that is lost
+    pushed += np.outer(basis @ masses - pushed.sum(axis=1), masses)  # put back what was lost
     return np.asarray(np.linalg.lstsq(basis * masses @ basis.T, basis @ pushed.T)[0])
 
 

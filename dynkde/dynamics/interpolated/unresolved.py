@@ -6,14 +6,13 @@ from scipy.special import kolmogorov
 from dynkde.data.chunks import Floats
 from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
-from dynkde.dynamics.interpolated.interpolated_map import InterpolatedMap
+from dynkde.dynamics.interpolated.ulam import BrokenLine
 from dynkde.kde import KDE
 
-_NEIGHBOURS = 5
-_FEWEST_TO_SMOOTH = 8
+_NEIGHBOURS, _FEWEST_TO_SMOOTH = 5, 8
 
 
-def landing_density(rule: InterpolatedMap, x: Floats, y: Floats) -> Density | None:
+def landing_density(rule: BrokenLine, bounds: Floats, x: Floats, y: Floats) -> Density | None:
     """The density of the images y of those x that `rule` does not resolve, if there are any.
 
     Narrow branches tend to resemble the nearest wider ones, which are known far better than a few
@@ -23,17 +22,17 @@ def landing_density(rule: InterpolatedMap, x: Floats, y: Floats) -> Density | No
     if not lost.any():
         return None
     images = y[lost]
-    if (guess := _like_neighbours(rule, x[lost])) is not None:
+    if (guess := _like_neighbours(rule, bounds, x[lost])) is not None:
         ranks = (np.arange(len(images)) + 0.5) / len(images)
         distance = np.abs(guess.cdf(np.sort(images)) - ranks).max()
         if kolmogorov(np.sqrt(len(images)) * distance) > 0.01:
             return guess
     if len(np.unique(images)) < _FEWEST_TO_SMOOTH:
-        return PiecewiseDensity(rule.bounds, [1.0])
-    return KDE(support=tuple(rule.bounds)).fit(images)
+        return PiecewiseDensity(bounds, [1.0])
+    return KDE(support=tuple(bounds)).fit(images)
 
 
-def _like_neighbours(rule: InterpolatedMap, x: Floats) -> Density | None:
+def _like_neighbours(rule: BrokenLine, bounds: Floats, x: Floats) -> Density | None:
     """The image of an even spread over the whole branches that lie nearest to the points x."""
     whole = np.diff(np.searchsorted(rule.unresolved.ravel(), rule.breaks)) == 0
     starts, widths = rule.breaks[:-1][whole], np.diff(rule.breaks)[whole]
@@ -46,5 +45,5 @@ def _like_neighbours(rule: InterpolatedMap, x: Floats) -> Density | None:
     levels = (1 - np.cos(np.linspace(0, np.pi, 33))) / 2
     quantiles = np.quantile(images, levels[1:-1], axis=1, method="hazen")
     inner = np.quantile(quantiles, 0.5, axis=1, weights=votes[used], method="inverted_cdf")
-    edges, kept = np.unique(np.r_[rule.bounds[0], inner, rule.bounds[1]].clip(*rule.bounds), True)
+    edges, kept = np.unique(np.r_[bounds[0], inner, bounds[1]].clip(*bounds), True)
     return PiecewiseDensity(edges, np.diff(levels[kept]) / np.diff(edges))

@@ -18,7 +18,7 @@ from dynkde.dynamics.learned.search import choose_units, propose_steps
 from dynkde.dynamics.learned.step import Step
 from dynkde.dynamics.learned.transition import LearnedTransition
 from dynkde.dynamics.learned.units import Units
-from dynkde.dynamics.noise import fit_noisy
+from dynkde.dynamics.noise.fit import fit_noisy
 from dynkde.estimators.estimate import Declined, Estimate, Provenance
 from dynkde.smoother import smooth
 from dynkde.sums.images import fold, fold_sample

@@ -12,17 +12,15 @@ from dynkde.dynamics.noise.curve import Splines
 from dynkde.estimators.estimate import Declined
 
 _FEWEST_PAIRS, _LEAST_SHARE = 15, 0.02  # a shorter stretch between jumps is no branch
-_JUMPS = 0.15, 0.4  # of the range: less is left for the residuals to find; more is always a jump
-_JUMP_OVER_SCATTER = 10  # in lower quartiles of the steps between neighbours: 3 of their sd
+_JUMP = 15  # times the median step between neighbours: ten of their standard deviations
+_JUMP_LIMITS = 0.1, 0.25  # of the range; a smaller jump looks like a steep branch
 _STEEPEST = 10  # a gentler slope across an empty stretch is no jump
-_NARROWEST = 6  # in units of the noise, which smears a single point as wide
 _NEIGHBOURS, _BLURRED = 41, 4.0  # so many errors, with this times the usual variance, are no chance
 _STRAY = 5.0  # standard deviations; a normal error goes further once in two million
 _LOYALTY = 3.0  # standard deviations by which another branch must be nearer to take a pair
-_WIDE = 30  # noise levels; on a narrower branch the knots are as fine as the noise lets one see
-_MOST_BRANCHES, _MOST_INTERVALS = 12, 96  # the cost of a sweep grows with their square
-_MOST_TURNS = 4  # that are tried as corners at once
-_LEANING = 4.0  # standard errors of a local mean
+_WIDE, _FINEST = 30, 6  # noise levels: the least width of a branch to cut, and of an interval
+_MOST_BRANCHES, _MOST_INTERVALS, _MOST_TURNS = 12, 96, 4  # which bound the cost of a sweep
+_LEANING = 4.0  # standard errors of a local mean; with less, more knots are not worth trying
 _MARGIN = 5.0  # in BIC, since the best of several changes is taken
 
 
@@ -32,34 +30,27 @@ def find_branches(now: Floats, then: Floats) -> Indices:
     Returns each pair's stretch, or -1 for a stray. A running median hides single strays.
     """
     order = np.argsort(now, kind="stable")
-    x, y = now[order], then[order]
+    y, labels = then[order], np.empty(len(now), np.intp)
     trend = ndimage.median_filter(y, 5, mode="mirror")
-    # Noise mixes the two sides of a jump, but half of the neighbours there are still on one side.
-    steps = np.abs(np.diff(y, prepend=y[1]))
-    scatter = ndimage.percentile_filter(steps, 25, _NEIGHBOURS, mode="mirror")
-    jump = np.clip(_JUMP_OVER_SCATTER * scatter, *_JUMPS)
-    is_cut = np.abs(np.diff(trend)) > jump[1:] + _STEEPEST * np.diff(x)
-    labels = np.empty(len(x), np.intp)
-    labels[order] = np.where(np.abs(y - trend) > jump, -1, np.r_[0, np.cumsum(is_cut)])
+    jump = np.clip(_JUMP * np.median(np.abs(np.diff(y))), *_JUMP_LIMITS)
+    stretches = np.r_[0, np.cumsum(np.abs(np.diff(trend)) > jump + _STEEPEST * np.diff(now[order]))]
+    labels[order] = np.where(np.abs(y - trend) > jump, -1, stretches)
     return labels
 
 
-def keep_branches(x: Floats, branch: Indices, noise: float) -> tuple[Floats, Indices]:
-    """The spans of the branches that are long enough to be seen; the rest are labelled -1."""
-    spans: list[tuple[float, float]] = []
-    kept = np.full(len(x), -1)
+def keep_branches(x: Floats, branch: Indices, intervals: int) -> tuple[Splines, Indices]:
+    """Splines on the branches that are long enough to be seen, and labels with -1 for the rest."""
+    spans, kept = [], np.full(len(x), -1)
     for label in np.flatnonzero(np.bincount(branch + 1)[1:] >= _fewest_pairs(len(x))):
-        own = x[branch == label]
-        if np.ptp(own) > _NARROWEST * noise:
-            kept[branch == label] = len(spans)
+        if np.ptp(own := x[branch == label]) > 0:
             spans.append((own.min(), own.max()))
+            kept[branch == label] = len(spans) - 1
     if not spans:
         raise Declined("the pairs follow no stretch of a curve")
-    return np.array(spans), kept
+    return Splines(np.array(spans), intervals), kept
 
 
 def _fewest_pairs(n: int) -> float:
-    """How many of n pairs it takes to make a branch."""
     return max(_FEWEST_PAIRS, _LEAST_SHARE * n)
 
 
@@ -101,16 +92,12 @@ def blurred(x: Floats, distances: Floats) -> Indices:
 def improve(
     splines: Splines, x: Floats, branch: Indices, targets: Floats, spreads: Floats, noise: float
 ) -> tuple[int, Indices] | None:
-    """The intervals and labels of a curve with a lower BIC, if one of a few changes gives one.
-
-    The changes are twice the knots, and a cut where the curve turns or its errors lean most.
-    """
+    """The intervals and labels of a curve with a lower BIC: twice the knots, or a new corner."""
     order = np.lexsort((x, branch))[np.sum(branch < 0) :]
     at, on, white = x[order], branch[order], targets[order] / spreads[order]
 
     def fit(intervals: int, labels: Indices) -> tuple[float, Floats, Floats]:
-        spans, labels = keep_branches(at, labels, 0.0)
-        curve = Splines(spans, intervals)
+        curve, labels = keep_branches(at, labels, intervals)
         design = curve.design(at, labels) / spreads[order, None]
         coefficients, _, parameters = curve.solve(design, white)
         errors = white - design @ coefficients.ravel()
@@ -118,22 +105,21 @@ def improve(
         return bic, errors, curve.at(coefficients, at, labels)[1]
 
     least, errors, slopes = fit(splines.intervals, on)
-    # Each part must be fit to be a branch.
+    # A corner is tried where the curve turns, if each part would be fit to be a branch.
     first, last, place = on.searchsorted(on), on.searchsorted(on, "right") - 1, np.arange(len(on))
-    fewest = _fewest_pairs(len(x))
-    may_cut = np.minimum(place - first, last - place) > fewest + 1
+    may_cut = np.minimum(place - first, last - place) > _fewest_pairs(len(x)) + 1
     may_cut &= (at[last] - at[first] > _WIDE * noise) & (len(splines.spans) < _MOST_BRANCHES)
-    leaning = np.abs(ndimage.uniform_filter1d(errors, int(fewest / 2))) * np.sqrt(fewest / 2)
-    misfits = leaning > _LEANING * errors.std()
-    cuts = [*np.flatnonzero(may_cut[1:] & (slopes[1:] * slopes[:-1] < 0))[:_MOST_TURNS] + 1]
-    cuts += [np.argmax(may_cut * leaning)] if np.any(may_cut & misfits) else []
-    options = [(splines.intervals, on + (place >= cut)) for cut in cuts]
-    if misfits.any() and splines.intervals < min(_MOST_INTERVALS, 1 / (_NARROWEST * noise + 1e-9)):
+    turns = np.flatnonzero(may_cut[1:] & (slopes[1:] * slopes[:-1] < 0))[:_MOST_TURNS]
+    options = [(splines.intervals, on + (place > turn)) for turn in turns]
+    run = int(_fewest_pairs(len(x)) / 2)
+    leaning = np.abs(ndimage.uniform_filter1d(errors, run)).max() * np.sqrt(run) / errors.std()
+    if leaning > _LEANING and splines.intervals < min(
+        _MOST_INTERVALS, 1 / (_FINEST * noise + 1e-9)
+    ):
         options.append((2 * splines.intervals, on))
     scores = [fit(*option)[0] for option in options]
     if min(scores, default=np.inf) > least - _MARGIN:
         return None
-    intervals, labels = options[np.argmin(scores)]
     finer = np.full(len(x), -1)
-    finer[order] = labels
+    intervals, finer[order] = options[np.argmin(scores)]
     return intervals, finer

@@ -1,10 +1,8 @@
 """A map as a penalised spline on each of its branches."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from scipy import linalg
 from scipy.interpolate import BSpline
 
 from dynkde.data.chunks import Floats, Indices
@@ -13,6 +11,7 @@ DEGREE = 5  # the map has to be right to a small part of the noise, which takes 
 _FEWEST_INTERVALS = 4  # on one branch
 _ORDERS = (2, 3, 4, 5)  # of the differences that the penalty may take
 _KINK, _NEAR = 0.5, 0.02  # a corner's least change of slope, and how far off its join may be
+_UNDERSMOOTHING = 100  # the covariance is that of so much less penalty, to cover the mean's bias
 _ROUNDING = 1e-13  # a ridge that keeps the normal equations positive in float64
 _PENALTIES = 10.0 ** np.arange(17)  # from none to speak of, to one that leaves only a polynomial
 
@@ -29,7 +28,7 @@ class Splines:
     """
 
     spans: Floats
-    intervals: int = 24  # between knots, shared among the branches
+    intervals: int  # between knots, shared among the branches
 
     @property
     def size(self) -> int:
@@ -81,30 +80,22 @@ class Splines:
         covariance, and the effective number of parameters.
         """
         gram = design.T @ design
-        gram += _ROUNDING * gram.max() * np.eye(len(gram))
-        rough = np.linalg.solve(gram + np.eye(len(gram)), design.T @ targets)
-        # Working from a first solution keeps the digits that tiny noise would otherwise cost.
-        pull = design.T @ (targets - design @ rough)
-        best = (-np.inf, gram, gram, pull)
+        gram += (1 + _ROUNDING * gram.max()) * np.eye(len(gram))
+        root = np.linalg.inv(np.linalg.cholesky(gram)).T
+        mean = np.zeros(len(gram))
+        for _ in range(2):  # the second pass restores the digits that the normal equations lose
+            mean += root @ (root.T @ (design.T @ (targets - design @ mean) - mean))
+        options = []
         for order in _ORDERS:
-            modes, roughness = _modes(self.size, order, len(self.spans))
-            turned, start, force = modes.T @ gram @ modes, modes.T @ rough, modes.T @ pull
-            prior = 1 + np.outer(_PENALTIES, roughness)
-            factors = np.linalg.cholesky(turned + prior[:, :, None] * np.eye(len(gram)))
-            for weights, factor in zip(prior, factors, strict=True):
-                step = linalg.lapack.dpotrs(factor, force - weights * start, lower=True)[0]
-                misfit = step @ (turned @ step - 2 * force) + weights @ (start + step) ** 2
-                evidence = np.log(weights / factor.diagonal() ** 2).sum() - misfit
-                if evidence > best[0]:
-                    best = evidence, modes, factor, step
-        _, modes, factor, step = best
-        root = modes @ linalg.lapack.dtrtri(factor, lower=True)[0].T
-        mean = (rough + modes @ step).reshape(len(self.spans), -1)
-        return mean, root, float(np.sum(root * (gram @ root)))
-
-
-@cache
-def _modes(size: int, order: int, branches: int) -> tuple[Floats, Floats]:
-    """The eigenvectors and eigenvalues of the difference penalty."""
-    _, values, vectors = np.linalg.svd(np.diff(np.eye(size), order, axis=0))
-    return np.kron(np.eye(branches), vectors.T), np.tile(np.r_[values**2, [0] * order], branches)
+            # Along these axes the penalty shrinks each coordinate on its own.
+            penalty = np.kron(np.eye(len(self.spans)), np.diff(np.eye(self.size), order, axis=0))
+            left, values, axes = np.linalg.svd(penalty @ root)
+            scores = left.T @ penalty @ mean / values
+            kept = 1 / (1 + np.outer(_PENALTIES, values**2))
+            prior = np.log1p(np.outer(_PENALTIES, np.linalg.svdvals(penalty) ** 2))
+            evidence = np.sum(prior + np.log(kept) - (1 - kept) * scores**2, axis=1)
+            options.append((evidence.max(), kept[evidence.argmax()], scores, root @ axes.T))
+        _, kept, scores, root = max(options, key=lambda option: option[0])
+        mean -= root[:, : len(kept)] @ ((1 - kept) * scores)
+        root[:, : len(kept)] /= np.sqrt(1 + (1 / kept - 1) / _UNDERSMOOTHING)
+        return mean.reshape(len(self.spans), -1), root, float(len(gram) - np.sum(1 - kept))

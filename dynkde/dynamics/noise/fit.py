@@ -8,7 +8,7 @@ from dynkde.data.chunks import Floats
 from dynkde.data.inputs import warn
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
-from dynkde.dynamics.noise.blend import blend, with_noise
+from dynkde.dynamics.noise.average import average_maps, with_noise
 from dynkde.dynamics.noise.flow import fit_flow
 from dynkde.dynamics.noise.posterior import Separation, separate
 from dynkde.estimators.estimate import Declined, Estimate
@@ -22,8 +22,8 @@ def fit_noisy(sample: Sample, domain: Support, noise: float | Floats | str) -> E
     """The density on `domain` of x, from observations of x + N(0, noise²).
 
     If the series is a noisy orbit of a one-dimensional map, its steps measure the noise and show
-    the map. The answer then mixes that map's invariant density with the deconvolved one, by their
-    estimated errors. Otherwise a stated level is removed by deconvolution.
+    the map. The answer is then that map's invariant density, unless the deconvolved one seems
+    better. Otherwise a stated level is removed by deconvolution.
 
     Raises
     ------
@@ -41,9 +41,7 @@ def fit_noisy(sample: Sample, domain: Support, noise: float | Floats | str) -> E
         found = separate(sample, domain)
     except Declined as refusal:
         if isinstance(noise, str):
-            raise Declined(
-                f"the noise cannot be measured, so none was removed: {refusal}"
-            ) from None
+            raise Declined(f"the noise cannot be measured, so it stays: {refusal}") from None
         return fit_shape(sample, domain, float(np.max(noise)))
     return _remove(found, sample, domain, noise)
 
@@ -55,7 +53,7 @@ def fit_noisy_orbit(sample: Sample, domain: Support, noise: float | str) -> Esti
     """
     found = separate(sample, domain)
     if not found.is_orbit:
-        raise Declined("process noise is too large a part of the steps")
+        raise Declined("process noise, or a hidden coordinate, is too large a part of the steps")
     # A learned step cannot jump, and between bounds it follows a rough map worse than a shape does.
     if not (noise or found.posterior or found.has_jumps or domain.has_boundary):
         raise Declined("a map alone does not explain all of the steps")
@@ -66,7 +64,7 @@ def fit_noisy_orbit(sample: Sample, domain: Support, noise: float | str) -> Esti
 def _remove(
     found: Separation, sample: Sample, domain: Support, noise: float | Floats | str
 ) -> Estimate:
-    """The deconvolved density, blended with the model's if the whole map can be seen."""
+    """The deconvolved density, or the model's if the whole map can be seen and does better."""
     stated = None if isinstance(noise, str) else float(np.max(noise))
     agrees = stated and abs(stated - found.noise) < _MISSTATED * found.noise + _SURE * found.error
     level = stated if stated and (agrees or not found.is_orbit) else found.noise
@@ -75,4 +73,4 @@ def _remove(
     shape = fit_shape(sample, domain, level, doubt=not (agrees or found.posterior))
     reason = "the noise " + ("is known" if shape.noise == stated else f"measures {shape.noise:.3g}")
     shape = Estimate(shape.density_, replace(shape.provenance_, reason=reason))
-    return blend(found.posterior, found.noise, shape) if found.posterior else shape
+    return average_maps(found.posterior, shape) if found.posterior else shape

@@ -10,7 +10,6 @@ from dynkde.data.support import Support
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import LEVELS, BrokenLine
 from dynkde.dynamics.noise.branches import borders, find_branches
-from dynkde.dynamics.noise.curve import Splines
 from dynkde.dynamics.noise.states import Errors, StateSpaceFit, fit_states
 from dynkde.estimators.estimate import Declined
 
@@ -20,53 +19,46 @@ _SEEN, _SURE = 3.0, 4.0  # standard errors: to show some noise, and to contradic
 _MOST_MEMORY = 0.1  # the correlation that the linearisation alone can leave in the errors
 _LEVEL_SLACK = 0.2  # of σ²: the bias that the linearisation has at a few percent of noise
 _LEAST_CONFIRMED = 0.25  # of σ²; process noise that grows with the state has mimicked up to 0.17
-_MOST_UNEXPLAINED = 0.05  # of the steps
+_LEAST_KEPT, _WHOLE = 0.8, 0.95  # the shares of the steps that show a map, and all of it
 _MOST_KICKS = 1.5  # of σ; with more process noise its law matters, and we assume a normal one
 _MOST_NOISE = 0.03  # of the range; more can hide process noise that rounds off every spike
-_SHARED = 10  # a state's error is like that of a mean of n observations over this
 _CELLS = 70  # over √σ, which keeps the mesh's error to a fifth of the posterior's
 
 
-@dataclass(frozen=True, eq=False)
 class MapPosterior:
-    """The normal posterior of a map's coefficients, in units where x = `origin` + `unit` × u.
+    """The normal posterior of a fitted map, whose states are in units of (x − origin) / unit.
 
-    Each row of `joins` is the place where two branches meet, and its standard error.
+    It is uncertain in `size` ways: in its coefficients, and in the `joins` of its branches.
     """
 
-    splines: Splines
-    coefficients: Floats
-    covariance_root: Floats
-    joins: Floats
-    ends: Floats
-    process_noise: float
-    quantiles: Floats
-    origin: float
-    unit: float
-    domain: Support
-    cells: int
+    def __init__(self, fit: StateSpaceFit, origin: float, unit: float, domain: Support) -> None:
+        self.origin, self.unit, self.domain, self.kicks = origin, unit, domain, unit * fit.kicks
+        self.splines, self.coefficients, self.root = fit.splines, fit.coefficients, fit.root
+        x = np.sort(fit.states[fit.rows])
+        self.joins = borders(fit.states[fit.rows], fit.branches)
+        rank = x.searchsorted(self.joins)
+        self.join_errors = (x[rank + 1] - x[rank - 2]) / 6  # half of the states' spacing there
+        # The map is needed a little beyond the states: a few spacings, and the reach of a kick.
+        margin = 3 * (fit.noise + fit.kicks + 1 / len(x))
+        bounds = (np.r_[domain.low, domain.high] - origin) / unit
+        self.ends = np.clip(x[[0, -1]] + [-margin, margin], *bounds)
+        self.quantiles = origin + unit * np.quantile(x, LEVELS)
+        self.cells = int(np.clip(_CELLS / np.sqrt(fit.noise), 2048, 8192))
+        self.size = len(self.root) + len(self.joins)
 
     def at(self, scores: Floats) -> MapTransition:
         """The map that lies so many standard deviations from the mean in each of `size` ways."""
-        of_curve, of_joins = np.split(scores, [self.coefficients.size])
-        coefficients = self.coefficients + (self.covariance_root @ of_curve).reshape(
-            self.coefficients.shape
-        )
-        joins = self.splines.crossings(coefficients, self.joins[:, 0] + self.joins[:, 1] * of_joins)
+        of_curve, of_joins = np.split(scores, [len(self.root)])
+        coefficients = self.coefficients + (self.root @ of_curve).reshape(self.coefficients.shape)
+        joins = self.splines.crossings(coefficients, self.joins + self.join_errors * of_joins)
         cuts = np.r_[self.ends[0], joins.clip(*self.ends), self.ends[1]]
         nodes = np.linspace(cuts[:-1], cuts[1:], self.cells // len(coefficients), axis=1)
         branch = np.repeat(np.arange(len(nodes)), nodes.shape[1])
-        heights = self.splines.at(coefficients, nodes.ravel(), branch)[0]
-        x, y, quantiles = (self.origin + self.unit * u for u in (nodes, heights, self.quantiles))
-        x = x.clip(self.domain.low[0], self.domain.high[0])
+        y = self.origin + self.unit * self.splines.at(coefficients, nodes.ravel(), branch)[0]
+        x = (self.origin + self.unit * nodes).clip(self.domain.low, self.domain.high)
         x[:-1, -1] = np.nextafter(x[1:, 0], -np.inf)
-        rule = BrokenLine(x.ravel(), y, x[1:, 0], kicks=self.unit * self.process_noise)
-        return MapTransition(rule, quantiles, self.domain, self.cells)
-
-    @property
-    def size(self) -> int:
-        """The number of uncertain quantities."""
-        return self.coefficients.size + len(self.joins)
+        rule = BrokenLine(x.ravel(), y, x[1:, 0], kicks=self.kicks)
+        return MapTransition(rule, self.quantiles, self.domain, self.cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +78,8 @@ class Separation:
 
 def separate(sample: Sample, domain: Support) -> Separation:
     """Tell a one-dimensional series' observation noise from its dynamics, or raise `Declined`."""
-    if sample.ndim > 1:
-        raise Declined("a map is seen through noise in one dimension only")
-    if sample.weights is not None:
-        raise Declined("the weights are unequal")
+    if sample.ndim > 1 or sample.weights is not None:
+        raise Declined("a map is seen through noise only in one column, with equal weights")
     sample = sample if len(sample) <= _MOST_ROWS else sample.take(slice(_MOST_ROWS))
     y = domain.wrap(sample.points)[:, 0]
     origin, top = np.quantile(y, [0.01, 0.99])
@@ -106,12 +96,14 @@ def separate(sample: Sample, domain: Support) -> Separation:
     if plain <= _SEEN * plain_error or variance <= _LEAST_CONFIRMED * fit.noise**2:
         raise Declined("the errors of prediction show no observation noise")
     # Without process noise, a surplus can only come from uneven or correlated observation noise.
-    miss = abs(variance - fit.noise**2) if fit.process_noise else fit.noise**2 - variance
+    miss = abs(variance - fit.noise**2) if fit.kicks else fit.noise**2 - variance
     # Process noise whose size depends on the state misleads the likelihood, but not the moments.
     agrees = fit.noise > 0 and miss < _SURE * error + _LEVEL_SLACK * variance
-    is_orbit, posterior = agrees and fit.process_noise < _MOST_KICKS * fit.noise, None
-    if is_orbit and fit.noise < _MOST_NOISE and len(fit.rows) > (1 - _MOST_UNEXPLAINED) * len(rows):
-        posterior = _posterior(fit, origin, unit, domain)
+    # Where the curve is seen at all, a map follows the steps; on a loop it follows only one side.
+    seen = np.sum((y[rows] >= y[fit.rows].min()) & (y[rows] <= y[fit.rows].max()))
+    is_orbit = agrees and fit.kicks < _MOST_KICKS * fit.noise and len(fit.rows) > _LEAST_KEPT * seen
+    is_whole = is_orbit and fit.noise < _MOST_NOISE and len(fit.rows) > _WHOLE * len(rows)
+    posterior = MapPosterior(fit, origin, unit, domain) if is_whole else None
     has_jumps = find_branches(y[rows], y[rows + 1]).max() > 0
     # The steps take rounding for noise too, but bins already allow for it.
     rounding = (sample.ties[0].step / unit) ** 2 / 12
@@ -136,11 +128,10 @@ def _plain_errors(fit: StateSpaceFit, y: Floats) -> Errors:
     Near a stable cycle, too steep a map with observation noise can mimic process noise.
     """
     now, then = y[fit.rows], y[fit.rows + 1]
-    spreads = np.hypot(fit.noise, fit.process_noise) * np.sqrt(fit.errors.variances(fit.share))
+    spreads = np.hypot(fit.noise, fit.kicks) * np.sqrt(fit.errors.variances(fit.share))
     design = fit.splines.design(now, fit.branches) / spreads[:, None]
-    heights, slopes, _ = fit.splines.at(
-        fit.splines.solve(design, then / spreads)[0], now, fit.branches
-    )
+    coefficients = fit.splines.solve(design, then / spreads)[0]
+    heights, slopes, _ = fit.splines.at(coefficients, now, fit.branches)
     return replace(fit.errors, values=then - heights, slopes=slopes)
 
 
@@ -152,30 +143,3 @@ def _check_memory(fit: StateSpaceFit, y: Floats) -> None:
     alike = errors[1:] @ errors[:-1] / (errors @ errors + np.finfo(float).tiny)
     if alike > _MOST_MEMORY + _SURE / np.sqrt(len(errors) + 1):
         raise Declined("the errors of prediction depend on earlier values")
-
-
-def _posterior(fit: StateSpaceFit, origin: float, unit: float, domain: Support) -> MapPosterior:
-    x = fit.states[fit.rows]
-    ordered, joins = np.sort(x), borders(x, fit.branches)
-    rank = ordered.searchsorted(joins)
-    # A join is in doubt by the spacing of the states around it, and by the error that they share.
-    doubt = np.hypot(
-        (ordered[rank + 1] - ordered[rank - 2]) / 6, fit.noise * (_SHARED / len(x)) ** 0.5
-    )
-    # The map is needed a little beyond the states: a few of their gaps, and the reach of a kick.
-    margin = 3 * (fit.noise + fit.process_noise + 1 / len(x))
-    bounds = (np.r_[domain.low, domain.high] - origin) / unit
-    ends = np.clip(ordered[[0, -1]] + [-margin, margin], *bounds)
-    return MapPosterior(
-        fit.splines,
-        fit.coefficients,
-        fit.covariance_root,
-        np.column_stack([joins, doubt]),
-        ends,
-        fit.process_noise,
-        np.quantile(ordered, LEVELS),
-        origin,
-        unit,
-        domain,
-        int(np.clip(_CELLS / np.sqrt(fit.noise), 2048, 8192)),
-    )

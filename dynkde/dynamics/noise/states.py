@@ -29,6 +29,7 @@ from dynkde.estimators.estimate import Declined
 from dynkde.progress import progress
 
 _SWEEPS, _MOST_SWEEPS = 5, 30  # of Gauss-Newton: after the last change of branches, and in all
+_FIRST_INTERVALS = 24  # between knots
 _SPLIT_AFTER = 2  # sweeps; before that the errors lean because the noise has flattened the curve
 _LEAST_FOLLOWED = 0.3  # of the steps; the first branch of the Gauss map has 0.42
 _STEEP, _LEAST_STEEP_SHARE = 1.1, 0.2  # a stationary linear process has no slope above 1
@@ -56,13 +57,9 @@ class Errors:
         """L⁻¹ `columns` (or L⁻ᵀ, if `back`) and log det L, for the Cholesky factor L."""
         beside = -(1 - share) * self.slopes[1:] * self.linked
         pivots, ratios, _ = lapack.dpttrf(self.variances(share), beside)
-        band, roots = np.array([pivots, np.r_[ratios, 0]]), np.sqrt(pivots)
-        if back:
-            white = lapack.dtbtrs(band, columns / roots, "L", "T", "U")[0]
-        else:
-            white = lapack.dtbtrs(band, columns, "L", "N", "U")[0]
-            np.divide(white.T, roots, out=white.T)
-        return white, float(np.log(roots).sum())
+        roots = np.sqrt(pivots)
+        band = np.array([roots, np.r_[ratios, 0] * roots])
+        return lapack.dtbtrs(band, columns, "L", "T" if back else "N")[0], np.log(roots).sum()
 
     def deviance(self, share: float) -> float:
         """Minus twice the log likelihood, at the best σ² + q²."""
@@ -83,18 +80,14 @@ class StateSpaceFit:
 
     splines: Splines
     coefficients: Floats
-    covariance_root: Floats
+    root: Floats
     noise: float
-    process_noise: float
+    kicks: float
+    share: float
     states: Floats
     rows: Indices
     branches: Indices
     errors: Errors
-
-    @property
-    def share(self) -> float:
-        """The process noise's share of σ² + q²."""
-        return self.process_noise**2 / (self.noise**2 + self.process_noise**2)
 
 
 def fit_states(y: Floats, rows: Indices) -> StateSpaceFit:
@@ -116,8 +109,7 @@ def fit_states(y: Floats, rows: Indices) -> StateSpaceFit:
                 (intervals, branch), calm = better, 0
         if calm > _SPLIT_AFTER:
             branch[blurred(x, distances)] = -1
-        spans, branch = keep_branches(x, branch, noise)
-        splines = Splines(spans, intervals)
+        splines, branch = keep_branches(x, branch, intervals)
         if np.mean(kept := branch >= 0) < _LEAST_FOLLOWED:
             raise Declined(f"a curve explains only {kept.mean():.0%} of the steps")
         slack = ((1 - share) * bends * scale) ** 2 / 2 + (_FINEST / scale) ** 2
@@ -141,20 +133,15 @@ def fit_states(y: Floats, rows: Indices) -> StateSpaceFit:
         calm += 1
         if calm >= _SWEEPS and scale > 0.98 * before:
             break
-    noise, kicks = scale * (1 - share) ** 0.5, scale * share**0.5
-    return StateSpaceFit(
-        splines, coefficients, root, noise, kicks, states, used, branch[kept], errors
-    )
+    levels = scale * (1 - share) ** 0.5, scale * share**0.5, share
+    return StateSpaceFit(splines, coefficients, root, *levels, states, used, branch[kept], errors)
 
 
 def _first_curve(now: Floats, then: Floats) -> tuple[Splines, Floats, Indices, float]:
     """Plain regression of each value on the last, and the size of its errors."""
-    spans, branch = keep_branches(now, find_branches(now, then), 0.0)
-    splines, steps = Splines(spans), np.flatnonzero(branch >= 0)
-    steps = steps[np.argsort(now[steps], kind="stable")]
+    splines, branch = keep_branches(now, find_branches(now, then), _FIRST_INTERVALS)
+    steps = np.lexsort((now, branch))[np.sum(branch < 0) :]
     x, y = now[steps], then[steps]
-    if len(x) < _LEAST_FOLLOWED * len(now):
-        raise Declined("most steps stray from any curve")
     scatter = max(float(np.std(np.diff(y))), _FINEST)
     coefficients = splines.solve(splines.design(x, branch[steps]) / scatter, y / scatter)[0]
     heights, slopes, _ = splines.at(coefficients, x, branch[steps])

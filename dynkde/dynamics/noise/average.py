@@ -1,0 +1,119 @@
+"""Average the densities of the maps that a posterior allows, unless deconvolution does better."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import hadamard
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import softmax
+
+from dynkde.data.chunks import Floats
+from dynkde.density import Density
+from dynkde.distributions import PiecewiseDensity
+from dynkde.dynamics.interpolated.transition import MapTransition
+from dynkde.dynamics.interpolated.ulam import even_mesh
+from dynkde.dynamics.noise.posterior import MapPosterior
+from dynkde.estimators.estimate import Estimate, Provenance
+from dynkde.progress import progress
+from dynkde.sums.images import fold
+
+_DRAWS, _SHAPES, _BINS, _LEAST_COUNT = 16, 8, 256, 4
+# These were set by simulation: see benchmarks/tuning/noise.py.
+_SPREAD = 0.5  # standard deviations; the mean of closer maps is sharper, as a median would be
+_TEMPERATURE = 6.0  # the counts are no new data, so they only nudge the weights of the maps
+_CHANCE, _PER_OVERFIT = 10.0, 3.0  # a true model seldom loses to a shape by so much log likelihood
+_AT_BOUND = 0.4  # at a bound that the data reach, maps must scatter this much less than shapes
+
+
+def average_maps(posterior: MapPosterior, shape: Estimate) -> Estimate:
+    """The posterior's mean density, or the deconvolved `shape` if that is likely to be better."""
+    # Balanced signs give a few maps the posterior's mean, and nearly the shape of its covariance.
+    signs: Floats = hadamard(_DRAWS, float)[:, 1 + np.arange(posterior.size) % (_DRAWS - 1)]
+    maps, weights = _run(posterior, _SPREAD * signs, shape.provenance_)
+    edges = np.sort(np.concatenate([each.stationary().edges for each in maps]))
+    edges = np.union1d(edges[:: _DRAWS // 2], edges[-1])  # twice as fine as one map's
+    masses = np.diff([each.stationary().cdf(edges) for each in maps])
+    mean = PiecewiseDensity(edges, weights @ masses / np.diff(edges), support=shape.domain)
+    scatter = weights @ np.abs(masses - weights @ masses).sum(axis=1)
+    if _is_better(shape, mean, scatter / np.sqrt(1.001 - weights @ weights)):
+        return shape
+    reason = f"a map explains the steps, and {shape.reason}"
+    likeliest = posterior.at(np.zeros(posterior.size))
+    made = replace(shape.provenance_, method="state-space model", reason=reason, dynamics=likeliest)
+    return Estimate(mean, replace(made, replicates=partial(_replicates, posterior, made)))
+
+
+def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float) -> bool:
+    """Whether the counts refute the maps' mean, or a shape at a bound scatters as little, in L1."""
+    made = shape.provenance_
+    room = np.r_[made.data.low - shape.domain.low, shape.domain.high - made.data.high].min()
+    theirs, ours = _log_likelihoods([shape, mean], made)
+    if (is_free := room > 3 * shape.noise) and ours > theirs - _CHANCE:
+        return False
+    shapes = (
+        list(made.replicates(_SHAPES, np.random.default_rng(0))) if made.replicates else [shape]
+    )
+    # What a fit gains on its own draws, it also gains on the truth (as in the DIC).
+    overfit = max(theirs - _log_likelihoods(shapes, made).mean(), 0)
+    is_refuted = ours < theirs - _CHANCE - _PER_OVERFIT * overfit
+    edges = np.r_[-np.inf, mean.edges[::2], np.inf]
+    differences = np.diff([each.cdf(edges) for each in (mean, *shapes)] - shape.cdf(edges))
+    apart, *moves = np.abs(differences).sum(axis=1)
+    return bool(is_refuted or (not is_free and scatter > _AT_BOUND * min(apart, np.mean(moves))))
+
+
+def _run(
+    posterior: MapPosterior, scores: Floats, made: Provenance
+) -> tuple[list[MapTransition], Floats]:
+    """The map at each row of `scores`, and weights that say how well its density suits the counts.
+
+    The steps alone also allow maps in periodic windows, whose densities are nothing like the data.
+    """
+    maps = [posterior.at(each) for each in progress(scores, "running maps")]
+    return maps, softmax(_log_likelihoods([m.stationary() for m in maps], made) / _TEMPERATURE)
+
+
+def _replicates(
+    posterior: MapPosterior, made: Provenance, count: int, rng: np.random.Generator
+) -> Iterator[Estimate]:
+    maps, weights = _run(posterior, rng.standard_normal((count, posterior.size)), made)
+    for k in weights.cumsum().searchsorted((np.arange(count) + 0.5) / count):
+        yield Estimate(maps[k].stationary(), replace(made, dynamics=maps[k]))
+
+
+def _log_likelihoods(densities: Sequence[Density], made: Provenance) -> Floats:
+    """Of the counts in narrow bins, were the values independent draws with the noise added."""
+    y = np.sort(fold(made.data.probe().points, densities[0].domain)[:, 0])
+    stride = max(len(y) // _BINS, _LEAST_COUNT)
+    edges = np.unique(made.data.ties[0].snap(y[stride:-stride:stride]))
+    counts = np.diff(y.searchsorted(edges), prepend=0, append=len(y))
+    levels = [_blurred(each, float(made.noise)).cdf(edges) for each in densities]
+    return np.asarray(np.log(np.diff(levels, prepend=0, append=1).clip(0) + 0.01 / len(y)) @ counts)
+
+
+def _blurred(density: Density, noise: float) -> Density:
+    """The density after normal noise is added, and reflected or wrapped into the support."""
+    domain, is_circle = density.domain, density.domain.periodic[0]
+    ends = density.ppf([1e-9, 1 - 1e-9]) + np.array([-5, 5]) * noise
+    low, high = np.r_[domain.low, domain.high] if is_circle else ends.clip(domain.low, domain.high)
+    edges = even_mesh(low, high, noise / 3)  # which moves a pole by a small part of the noise
+    if (cells := noise / (edges[1] - edges[0])) < 1:
+        return density  # the mesh would blur it more than the noise does
+    masses = np.diff(density.cdf(edges))
+    masses = gaussian_filter1d(masses, cells, mode="wrap" if is_circle else "reflect")
+    return PiecewiseDensity(edges, masses, support=domain)
+
+
+def with_noise(estimate: Estimate) -> Estimate:
+    """The estimate with the noise that it removed put back."""
+    made = estimate.provenance_
+    method, replicates = made.method if made.dynamics else "kde", partial(_noisy_replicates, made)
+    density = _blurred(estimate.density_, float(np.max(made.noise)))
+    return Estimate(density, replace(made, method=method, noise=0.0, replicates=replicates))
+
+
+def _noisy_replicates(made: Provenance, count: int, rng: np.random.Generator) -> Iterator[Estimate]:
+    for each in made.replicates(count, rng) if made.replicates else ():
+        yield with_noise(each if isinstance(each, Estimate) else Estimate(each, made))
