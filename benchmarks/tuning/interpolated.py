@@ -18,11 +18,11 @@ from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.estimators.estimate import Declined
 
-MODULES = ["local_polynomials", "interpolated_map", "unresolved", "ulam", "fit"]
+MODULES = ["local_polynomials", "ulam", "unresolved", "interpolated_map", "transition", "fit"]
 RULES = {
     "sideways polynomials": ("product((False, True)", "product((False,)"),
     "thinning": ("_SPACING = 8", "_SPACING = 1"),
-    "strays": ("if not suspect.any() or", "if True or"),
+    "strays": ("if suspect.any() and", "if False and"),
     "wide vote": ("(3, 0.5), (31, 0.75)", "((3, 0.5),)"),
     "narrow vote": ("(3, 0.5), (31, 0.75)", "((31, 0.75),)"),
     "corners": (" & ~stands_out", ""),
@@ -34,7 +34,7 @@ RULES = {
     "break at a crossing": ("[a + (yb - ya - after * (b - a)) / (before - after)],", ""),
     "neighbouring branches": ("if len(starts) < _NEIGHBOURS:", "if True:"),
     "test of the landing": ("distance) > 0.01", "distance) > -1"),
-    "restarts": ("_ROUGH = 0.1", "_ROUGH = 0"),
+    "edges at spikes": ("np.ravel(marks)[is_inside]", "[]"),
     "mesh by error": ("errors / (errors.sum() + 1e-3) + ", ""),
 }
 

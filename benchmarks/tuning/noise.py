@@ -18,7 +18,7 @@ from benchmarks.systems import SYSTEMS, bent_beta, beta_law, conjugate, ripples
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.dynamics.interpolated import ulam
-from dynkde.dynamics.noise import blend, branches, curve, fit
+from dynkde.dynamics.noise import average, branches, curve, fit
 
 SMOOTH = {
     "logistic, 3.8": lambda x: 3.8 * x * (1 - x),
@@ -39,7 +39,8 @@ ROUGH = [
 
 CHANGES = {
     "default": (fit, {}),
-    "no jumps": (branches, {"_JUMPS": (9, 9)}),
+    "no jumps": (branches, {"_JUMP_LIMITS": (9, 9)}),
+    "steep stretches cut": (branches, {"_STEEPEST": 0}),
     "no corners": (branches, {"_MOST_BRANCHES": 0}),
     "no more knots": (branches, {"_MOST_INTERVALS": 0}),
     "no crossings": (curve, {"_NEAR": 0}),
@@ -48,11 +49,13 @@ CHANGES = {
     "blurred stretches kept": (branches, {"_BLURRED": np.inf}),
     "one order of penalty": (curve, {"_ORDERS": (4,)}),
     "no edges at spikes": (ulam, {"_MARKS": 0}),
-    "equal weights": (blend, {"_TEMPERATURE": np.inf}),
-    "few draws": (blend, {"_DRAWS": (8,)}),
-    "never refuted": (blend, {"_CHANCE": np.inf}),
-    "no allowance for overfit": (blend, {"_PER_OVERFIT": 0}),
-    "errors as they seem": (blend, {"_AT_BOUND": 1, "_FREE": 1}),
+    "no undersmoothing": (curve, {"_UNDERSMOOTHING": 1}),
+    "equal weights": (average, {"_TEMPERATURE": np.inf}),
+    "few draws": (average, {"_DRAWS": 4}),
+    "the posterior's full spread": (average, {"_SPREAD": 1}),
+    "never refuted": (average, {"_CHANCE": np.inf}),
+    "no allowance for overfit": (average, {"_PER_OVERFIT": 0}),
+    "scatters as they seem": (average, {"_AT_BOUND": 1}),
 }
 
 

@@ -15,11 +15,11 @@ from dynkde.estimators.estimate import Declined
 
 _FEWEST_STEPS, _MOST_ROWS = 100, 2**17
 _FENCE = 0.05  # of the central range; further out a lone value would bend the curve to itself
-_SEEN, _SURE = 3.0, 4.0  # standard errors: to show some noise, and to contradict the model
-_MOST_MEMORY = 0.1  # the correlation that the linearisation alone can leave in the errors
+_SEEN, _SURE = 3.0, 4.0  # standard errors: to show noise or memory, and to contradict the level
+_MOST_MEMORY = 0.09  # the correlation that the linearisation alone can leave in the errors
 _LEVEL_SLACK = 0.2  # of σ²: the bias that the linearisation has at a few percent of noise
 _LEAST_CONFIRMED = 0.25  # of σ²; process noise that grows with the state has mimicked up to 0.17
-_LEAST_KEPT, _WHOLE = 0.8, 0.95  # the shares of the steps that show a map, and all of it
+_WHOLE = 0.95  # of the steps; a map that explains fewer is not run
 _MOST_KICKS = 1.5  # of σ; with more process noise its law matters, and we assume a normal one
 _MOST_NOISE = 0.03  # of the range; more can hide process noise that rounds off every spike
 _CELLS = 70  # over √σ, which keeps the mesh's error to a fifth of the posterior's
@@ -99,9 +99,7 @@ def separate(sample: Sample, domain: Support) -> Separation:
     miss = abs(variance - fit.noise**2) if fit.kicks else fit.noise**2 - variance
     # Process noise whose size depends on the state misleads the likelihood, but not the moments.
     agrees = fit.noise > 0 and miss < _SURE * error + _LEVEL_SLACK * variance
-    # Where the curve is seen at all, a map follows the steps; on a loop it follows only one side.
-    seen = np.sum((y[rows] >= y[fit.rows].min()) & (y[rows] <= y[fit.rows].max()))
-    is_orbit = agrees and fit.kicks < _MOST_KICKS * fit.noise and len(fit.rows) > _LEAST_KEPT * seen
+    is_orbit = agrees and fit.kicks < _MOST_KICKS * fit.noise
     is_whole = is_orbit and fit.noise < _MOST_NOISE and len(fit.rows) > _WHOLE * len(rows)
     posterior = MapPosterior(fit, origin, unit, domain) if is_whole else None
     has_jumps = find_branches(y[rows], y[rows + 1]).max() > 0
@@ -141,5 +139,5 @@ def _check_memory(fit: StateSpaceFit, y: Floats) -> None:
     innovations = fit.errors.whiten(fit.share, fit.errors.values)[0]
     errors = innovations[steps[np.argsort(y[fit.rows[steps] - 1])]]
     alike = errors[1:] @ errors[:-1] / (errors @ errors + np.finfo(float).tiny)
-    if alike > _MOST_MEMORY + _SURE / np.sqrt(len(errors) + 1):
+    if alike > max(_MOST_MEMORY, _SEEN / np.sqrt(len(errors) + 1)):
         raise Declined("the errors of prediction depend on earlier values")
