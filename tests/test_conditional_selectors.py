@@ -143,3 +143,12 @@ def test_bandwidths_from_part_of_a_long_sample_are_scaled_to_all_of_it(monkeypat
     part = dk.ConditionalKDE(bandwidth="ml").fit(x, y)
     assert (whole.selection_.n_used, part.selection_.n_used) == (40_000, 5000)
     assert part.bandwidth_ == pytest.approx(whole.bandwidth_, rel=0.2)
+
+
+@pytest.mark.parametrize("method", ["ml", "cv"])
+def test_a_row_far_from_the_others_in_x_is_summed_directly(method):
+    x, y = draw(600)
+    problem = LeaveOut(as_sample(np.c_[np.r_[1.5, x[1:]], y]), method=method)
+    hxs, hys = np.array([[0.04]]), np.array([0.3])
+    direct = problem.direct(hxs, hys, np.arange(600)).mean(axis=2)
+    assert problem.criterion(hxs, hys) == pytest.approx(direct, abs=1e-4)

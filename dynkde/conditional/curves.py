@@ -7,7 +7,7 @@ from dynkde.data.chunks import Floats, Indices, slices
 # The kinds of feature. A penalty is the reciprocal of the prior variance of a coefficient.
 CONSTANT, GIVEN, LINEAR, CURVED = range(4)
 FIRST_PENALTIES = (0.01, 1.0, 1.0, 0.03)  # loose; only the last two are learned
-_MOST_LEVERAGE = 0.95
+_MOST_LEVERAGE = 0.95  # or a lone row's held-out miss would be magnified without limit
 _ROWS_AT_ONCE = 1024  # so that the products stay in the cache
 
 

@@ -33,7 +33,7 @@ def fit_kernels(
     if problem.estimator == "mean-adjusted" or (rule == "auto" and find_gap):
         pilot = Pilot(used := pairs.probe(MOST_ROWS), domain, np.zeros(len(used)))
         if rule == "auto" and find_gap:
-            problem = replace(problem, gap=min(int(pilot.memory) - 1, len(pairs) // 20))
+            problem = replace(problem, gap=int(pilot.memory) - 1)
         if problem.estimator == "mean-adjusted":
             mean, pairs = _remove_mean(pilot, pairs)
     problem = replace(problem, pairs=pairs)

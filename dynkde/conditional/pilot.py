@@ -77,8 +77,7 @@ class Pilot:
         """
         if self.pairs.columns([-1]).is_sorted:
             return 1.0
-        is_x_sorted = self.pairs.moved(self.z).is_sorted  # as when x is the time itself
-        series = [self.residuals] if is_x_sorted else [self.residuals, self.z]
+        series = self.residuals, self.z
         sides = (self.pairs.moved(1.0 * (each > np.median(each, axis=0))) for each in series)
         return min(_LONGEST_MEMORY, *(each.memory.shares for each in sides))
 
