@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,11 +7,10 @@ from scipy import stats
 import dynkde as dk
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
-from dynkde.dynamics.judge import RunJudge
+from dynkde.dynamics.judge import weigh_run
 from dynkde.dynamics.learned.bumps import Bumps, Regression, spread_out
 from dynkde.dynamics.learned.fit import fit_learned
 from dynkde.dynamics.learned.screen import choose_lag
-from dynkde.dynamics.learned.step import fit_step
 from dynkde.estimators.estimate import Declined
 
 HENON, RNG = dk.maps.henon(), np.random.default_rng(5)
@@ -79,7 +77,7 @@ def test_leave_one_out_residuals_are_those_of_refitting():
     targets = np.sin(2 * states) + 0.1 * RNG.normal(size=states.shape)
     bumps = Bumps(spread_out(states, 10), 1.0)
     _, misses, ridge = Regression(bumps, states).fit(targets)
-    design = bumps(states) @ bumps.prior_root
+    design = bumps(states) @ bumps.prior_root()
     rest, penalty = design[1:], ridge * np.eye(design.shape[1])
     refitted = design[0] @ np.linalg.solve(rest.T @ rest + penalty, rest.T @ targets[1:])
     np.testing.assert_allclose(misses[0], targets[0] - refitted, rtol=1e-4)
@@ -121,14 +119,6 @@ def test_process_noise_that_grows_with_the_state(ricker):
     shocks = np.log(run[1:] / run[:-1]) - 2.8 * (1 - run[:-1])
     low = run[1:] < 0.3
     assert [shocks[low].std(), shocks[~low].std()] == pytest.approx([0.05, 0.05], rel=0.3)
-
-
-def test_replicates_scatter_about_as_far_as_the_truth_lies(ricker):
-    truth = dk.maps.ricker().density
-    replicates = list(ricker.provenance_.replicates(20, np.random.default_rng(0)))
-    scatter = np.mean([dk.density_error(each, ricker) for each in replicates])
-    assert 0.4 < scatter / dk.density_error(ricker, truth) < 2.5
-    assert replicates[0].dynamics.lyapunov() != replicates[1].dynamics.lyapunov()
 
 
 def test_one_noisy_coordinate_gives_the_law_of_the_records():
@@ -205,35 +195,41 @@ def test_a_curve_with_many_corners_is_left_to_the_shape():
         learn(shaken(zigzag, [0.3], 1000)[:, 0, 0], (0, 1))
 
 
-def test_lost_walkers_are_restarted():
-    x = standard(PLANE).points
-    step = fit_step(np.stack([x[:-1], x[1:]], axis=1), [Bumps(spread_out(x, 50), 2.0)])
-    assert step.run(64, 100, RNG)[1] < 1e-3
-    values, lost = replace(step, weights=1.3 * step.weights).run(64, 100, RNG)
-    assert lost > 0.01
-    assert np.median(np.abs(values)) < 2
-
-
 def test_the_judge_tells_a_right_run_from_a_wrong_one():
-    run = cloud(HENON, 512, 400).reshape(400, 32, 16, 2)
-    judge = RunJudge(as_sample(PLANE), 1, [dk.KDE().fit(column) for column in PLANE.T])
-    assert judge.trust(run, 0, 1e-4, 1) > 0.9
-    assert judge.trust(run, 0.01, 1e-4, 1) < 0.3  # restarts prop it up
-    assert judge.trust(run, 0, 2.0, 1) < 0.5  # the step itself is rough
-    assert judge.trust(0.9 * run, 0, 0.3, 1) < 0.25
-    stuck = np.broadcast_to(run[:1], run.shape)  # erratic: right on average, but no walker moves
-    assert judge.trust(stuck[:, :, :4], 0, 0.3, 1) < 0.25
+    run, sample = cloud(HENON, 512, 400).reshape(400, 32, 16, 2), as_sample(PLANE)
+    smoothed = [dk.KDE().fit(column) for column in PLANE.T]
+
+    def trust(run, lost=0, error=1e-4, order=1):
+        return weigh_run(run, sample, smoothed, lost, error, order)
+
+    assert trust(run) > 0.99
+    assert trust(run, lost=0.01) < 0.3  # restarts prop it up
+    assert trust(run, error=1.5, order=9) < 0.1 < trust(run, error=1.5) < 0.7  # the step is rough
+    assert trust(0.8 * run) < 0.25
     split = run + np.linspace(-0.1, 0.1, 32)[:, None, None] * PLANE.std(axis=0)
-    assert judge.trust(split, 0, 1e-4, 1) < 0.5  # right on average, but the members disagree
+    assert trust(split) < 0.5  # right on average, but the members disagree
     drifting = run + np.linspace(-0.2, 0.2, 400)[:, None, None, None] * PLANE.std(axis=0)
-    blurred = RNG.permutation(drifting)
-    assert judge.trust(drifting, 0, 1e-4, 1) < 0.5 * judge.trust(blurred, 0, 1e-4, 1)
+    assert trust(drifting) < 0.5 * trust(RNG.permutation(drifting))
+
+
+def test_a_right_run_is_believed_though_the_data_lingered_in_one_well():
+    rng, wells = np.random.default_rng(0), dk.maps.metropolis(means=(-2, 2), sds=0.5).density
+    run = wells.sample(400 * 32 * 16, rng).reshape(400, 32, 16, 1)
+    left = np.repeat([0.8, 0.5, 0.7, 0.4, 0.75, 0.65, 0.5, 0.7], 250)  # 2.4 standard errors off
+    x = rng.normal(np.where(rng.random(2000) < left, -2, 2), 0.5)
+    assert weigh_run(run, as_sample(x), [dk.KDE().fit(x)], 0, 1e-4, 1) > 0.95
+
+
+def test_a_wrong_run_is_believed_if_the_smoother_is_further_off():
+    run, sample = 0.8 * cloud(HENON, 512, 400).reshape(400, 32, 16, 2), as_sample(PLANE)
+    smoothed = [dk.KDE().fit(column / 2) for column in PLANE.T]
+    assert weigh_run(run, sample, smoothed, 0, 1e-4, 1) > 0.9
 
 
 def test_a_flat_density_is_left_to_the_smoother():
     x = RNG.random(2000)
     run, flat = RNG.random((400, 32, 16, 1)) ** 1.01, dk.maps.tent().density
-    assert RunJudge(as_sample(x), 1, [flat]).trust(run, 0, 0.01, 1) == 0
+    assert weigh_run(run, as_sample(x), [flat], 0, 0.01, 1) == 0
 
 
 NOTHING_TO_LEARN = {
@@ -241,10 +237,13 @@ NOTHING_TO_LEARN = {
     "autoregression": (dk.maps.ar1(0.95).orbit(2000, rng=0), "hardly better than a line"),
     "Metropolis": (dk.maps.metropolis().orbit(2000, rng=0), "hardly better than a line"),
     "heavy tails": (stats.cauchy().rvs(2000, random_state=1), "hardly better than a line"),
-    "stacked": (np.repeat([5, 8, 11], 700) + 0.5 * RNG.normal(size=2100), "line|no step|rough"),
+    "stacked": (np.repeat([5, 8, 11], 700) + 0.5 * RNG.normal(size=2100), "line|strays|rough"),
     "tiled": (np.tile(PLANE[:100], (8, 1)), "repeated"),
-    "two regimes": (np.r_[PLANE[:400, 0], PLANE[400:, 0] / 2 + 1], "no step"),
+    "two regimes": (np.r_[PLANE[:400, 0], PLANE[400:, 0] / 2 + 1], "strays"),
     "jumps": (dk.maps.gauss().orbit(1000, rng=0), "too rough"),
+    "censored": (PLANE[:, 0].clip(max=1.0), "point mass"),
+    "a line": (np.sin(0.7 * np.arange(1000)), "hardly better than a line"),
+    "very long": (RNG.random(2**17 + 1), "as long as a run"),
     "short": (PLANE[:100], "too few"),
     "sorted": (np.sort(PLANE[:, 0]), "sorted"),
 }

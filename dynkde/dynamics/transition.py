@@ -9,6 +9,7 @@ from dynkde.data.chunks import Floats
 from dynkde.data.inputs import Seed, as_sample, count
 from dynkde.density import Density
 from dynkde.distributions import as_density
+from dynkde.progress import progress
 from dynkde.smoother import smooth
 
 _WALKERS = 2**16  # enough to push a one-dimensional density to about 1% in L1
@@ -51,9 +52,8 @@ class Transition(ABC):
         """A stationary run, of shape `(n,)` in one dimension and `(n, d)` otherwise."""
         rng, ndim = np.random.default_rng(rng), self.stationary().ndim
         run, state = np.empty((count("n", n), ndim)), self.start(1, rng)
-        for row in run:
-            row[:] = state[0, -ndim:]
-            state = self.step(state, rng)
+        for i in progress(range(len(run)), "simulating"):
+            run[i], state = state[0, -ndim:], self.step(state, rng)
         return run[:, 0] if ndim == 1 else run
 
     def push(self, density: Any, steps: int = 1) -> Density:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from dynkde.data.chunks import Floats, without_caches
+from dynkde.data.chunks import Floats
 
 _ROWS_PER_BUMP = 3
 _PRECISION = 1e-14  # eigenvalues below this share of the largest are rounding error
@@ -36,9 +35,6 @@ class Bumps:
     centres: Floats
     width: float
     kinks: tuple[tuple[int, float, float], ...] = ()  # the axis, knot and power of each
-
-    def __getstate__(self) -> dict[str, Any]:
-        return without_caches(self)
 
     def __call__(self, states: Floats) -> Floats:
         return np.hstack([self.heights(states), self.lines(states)])
@@ -77,7 +73,6 @@ class Bumps:
         squares = (self.centres**2).sum(axis=1) + self.width**2
         return np.vstack([-2 * self.centres.T, np.ones(len(squares)), squares]) / self.width**2
 
-    @cached_property
     def prior_root(self) -> Floats:
         """Turns standard normal numbers into the weights of a draw from the Gaussian process."""
         values, vectors = np.linalg.eigh(self.heights(self.centres))
@@ -87,47 +82,38 @@ class Bumps:
 
 
 class Regression:
-    """Ridge regression on the bumps at these states, whose rows count `precisions` times.
+    """Ridge regression on the bumps at these states.
 
     Attributes
     ----------
-    directions, strengths
-        Weights of functions that are orthogonal on the data, and their sums of squares there,
-        strongest first.
+    directions, design, strengths
+        The weights of functions that are orthogonal on the data, their values there, and the sums
+        of their squares, strongest first.
     """
 
-    def __init__(self, bumps: Bumps, states: Floats, precisions: Floats | float = 1.0) -> None:
-        self.bumps, self._roots = bumps, np.sqrt(np.reshape(precisions, (-1, 1)))
-        design = bumps(states) @ bumps.prior_root * self._roots
+    def __init__(self, bumps: Bumps, states: Floats) -> None:
+        design = bumps(states) @ (root := bumps.prior_root())
         strengths, rotation = np.linalg.eigh(design.T @ design)
         self.strengths = strengths[::-1].clip(0)
-        self.directions = bumps.prior_root @ rotation[:, ::-1]
-        self._design = design @ rotation[:, ::-1]
+        self.directions = root @ rotation[:, ::-1]
+        self.design = design @ rotation[:, ::-1]
         self._ridges = _RIDGES * self.strengths[0]
         self._shrinkage = 1 / (self.strengths[:, None] + self._ridges)
-        self._leverage = self._design**2 @ self._shrinkage
-
-    def project(self, targets: Floats) -> Floats:
-        """The weighted sums of products of each direction with each column of `targets`."""
-        return self._design.T @ (targets * self._roots)
+        self._leverage = self.design**2 @ self._shrinkage
 
     def fit(self, targets: Floats) -> tuple[Floats, Floats, float]:
         """The weights, the leave-one-out residuals, and the ridge that makes those least."""
-        solutions = self._shrinkage[:, :, None] * self.project(targets)[:, None]
-        fitted = self._design @ solutions.reshape(len(solutions), -1)
-        misses = (targets * self._roots)[:, None] - fitted.reshape(-1, *solutions.shape[1:])
+        solutions = self._shrinkage[:, :, None] * (self.design.T @ targets)[:, None]
+        fitted = self.design @ solutions.reshape(len(solutions), -1)
+        misses = targets[:, None] - fitted.reshape(-1, *solutions.shape[1:])
         misses /= (1 - self._leverage[:, :, None]).clip(1e-4)
         best = np.sqrt(np.einsum("ijk,ijk->ij", misses, misses)).mean(axis=0).argmin()
-        return (
-            self.directions @ solutions[:, best],
-            misses[:, best] / self._roots,
-            self._ridges[best],
-        )
+        return self.directions @ solutions[:, best], misses[:, best], self._ridges[best]
 
     def gains(self, features: Floats, targets: Floats, ridge: float) -> Floats:
         """By how much each further feature, on its own, would cut the penalised sum of squares."""
-        both = np.hstack([features, targets]) * self._roots
-        left = both - self._design @ (self._design.T @ both / (self.strengths + ridge)[:, None])
+        both = np.hstack([features, targets])
+        left = both - self.design @ (self.design.T @ both / (self.strengths + ridge)[:, None])
         size = features.shape[1]
         lengths = np.einsum("ij,ij->j", both[:, :size], left[:, :size]) + ridge
         return np.asarray(((both[:, :size].T @ left[:, size:]) ** 2).sum(axis=1) / lengths)

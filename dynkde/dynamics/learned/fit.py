@@ -11,27 +11,26 @@ from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.density import Density
 from dynkde.distributions import Mixture
-from dynkde.dynamics.judge import RunJudge
+from dynkde.dynamics.judge import weigh_run
 from dynkde.dynamics.learned.run import LongRun, tabulate
 from dynkde.dynamics.learned.screen import choose_lag, require_nonlinear
 from dynkde.dynamics.learned.search import choose_units, propose_steps
-from dynkde.dynamics.learned.step import Step
+from dynkde.dynamics.learned.step import MEMBERS, Step
 from dynkde.dynamics.learned.transition import LearnedTransition
 from dynkde.dynamics.learned.units import Units
 from dynkde.dynamics.noise.fit import fit_noisy
 from dynkde.estimators.estimate import Declined, Estimate, Provenance
 from dynkde.smoother import smooth
-from dynkde.sums.images import fold, fold_sample
+from dynkde.sums.images import fold_sample
 
 _MOST_ROWS = 2**17  # longer data are themselves nearly as good as a run
-_MOST_TRIED = 3  # of many poor steps, one would pass by luck
 _LEAST_TRUST, _FULL_TRUST = 1 / 3, 0.95
 _UNSEEN_NOISE = 1e-3  # in standard units: a bin of the run is four times as wide
 _MOST_ALIKE = 0.6  # of neighbouring residuals, in sign; noise gives 0.5, to within 0.04 at worst
 _RIVALS, _SURENESS = 16, 4.0  # for replicates; the second was tuned for coverage
 # Walkers and steps. A step that is not precise drifts in a long run, so it gets many short ones.
 _PRECISE = 0.05
-_TRIAL, _SHORT, _LONG = (128, 512), (2304, 400), (1024, 2048)
+_SHORT, _LONG = (2304, 400), (1024, 2048)
 
 
 def fit_learned(sample: Sample, domain: Support, noise: float | str = 0.0) -> Estimate:
@@ -58,16 +57,20 @@ def fit_learned(sample: Sample, domain: Support, noise: float | str = 0.0) -> Es
     if not noise and not domain.periodic.any():  # noise that is to be removed is additive
         units = choose_units(sample, lag, units)
     steps = propose_steps(sample.moved(units.inward(sample.points)), lag)
-    steps = [step for step in steps if _finds_noise(step, steps[0], noise, units.scale)]
+    step = _with_noise(steps, noise, units.scale)
     if domain.has_boundary and not domain.periodic.any():
-        if _misses_a_curve(steps):
+        if _misses_a_curve(step):
             raise Declined("it misses a curve in a regular way, so a fitted shape may be better")
-        walls = units.inward(domain.low), units.inward(domain.high)
-        steps = [replace(step, walls=walls) for step in steps]
+        step = replace(step, walls=(units.inward(domain.low), units.inward(domain.high)))
     inside = domain.admit(fold_sample(sample, domain)) if noise else sample
     smoothed = [smooth(inside.columns([k]), domain.axis(k)) for k in range(sample.ndim)]
-    step, states, records, trust = _first_believed(steps, RunJudge(sample, lag, smoothed), units)
-    run = tabulate(_inside(states if noise else records, domain), domain, units.logged)
+    rng = np.random.default_rng(0)
+    states, lost = step.run(*(_LONG if step.error < _PRECISE else _SHORT), rng)
+    records = rng.normal(states, step.noise) if step.noise.any() else states
+    trust = weigh_run(units.outward(records), sample, smoothed, lost, step.error, step.order)
+    if trust < _LEAST_TRUST:
+        raise Declined("its run strays from the data, or would not improve on a smoother")
+    run = tabulate(states if noise else records, domain, units)
 
     removed: float | Floats = 0.0
     if noise and step.noise.any():
@@ -83,54 +86,27 @@ def fit_learned(sample: Sample, domain: Support, noise: float | str = 0.0) -> Es
             rival = smooth(inside, domain, always_blend=True)
         density = Mixture([run, rival], [trust, 1 - trust])
         reason += f", and has weight {trust:.2f} beside the {rival.method}"
-    model = LearnedTransition(step.member(None), units, lag, run)
+    model = LearnedTransition(step.combined(np.zeros(MEMBERS)), units, lag, run)
     made = Provenance("learned step", reason, sample, noise=removed, dynamics=model)
     replicates = partial(_replicates, made, run, step, trust, rival)
     return Estimate(density, replace(made, replicates=replicates))
 
 
-def _finds_noise(step: Step, best: Step, noise: float | str, scale: Floats) -> bool:
-    """Whether a step sees the noise that was stated or, with none, the kind that the best sees."""
-    if noise in (0, "auto"):
-        return bool(step.noise.any() == best.noise.any())
-    level = float(noise) / scale
-    return bool(np.all(np.abs(step.noise - level) <= level / 2 + _UNSEEN_NOISE))
+def _with_noise(steps: list[Step], noise: float | str, scale: Floats) -> Step:
+    """The best step or, if the noise was stated, the best that finds about as much."""
+    level = 0 if isinstance(noise, str) else noise / scale
+    for step in steps:
+        if not np.any(level) or np.all(np.abs(step.noise - level) <= level / 2 + _UNSEEN_NOISE):
+            return step
+    raise Declined("no step finds the noise that was stated")
 
 
-def _misses_a_curve(steps: list[Step]) -> bool:
-    """Whether the best step is a map of the line whose residuals are not noise, but misfit.
-
-    All the members then share one bias, which the judge cannot see.
-    """
-    if not steps or steps[0].states.shape[1] > 1 or steps[0].noise.any():
+def _misses_a_curve(step: Step) -> bool:
+    """Whether a map of the line leaves not noise but misfit: a bias that the judge cannot see."""
+    if step.states.shape[1] > 1 or step.noise.any():
         return False
-    signs = np.sign(steps[0].shocks[steps[0].states[:, 0].argsort(), 0])
+    signs = np.sign(step.shocks[step.states[:, 0].argsort(), 0])
     return bool(np.mean(signs[1:] == signs[:-1]) > _MOST_ALIKE)
-
-
-def _first_believed(
-    steps: list[Step], judge: RunJudge, units: Units
-) -> tuple[Step, Floats, Floats, float]:
-    """The first step that passes a short run and a long one; its states, records and weight."""
-    rng = np.random.default_rng(0)
-    # A step may fail for being close to an exact shape, and a worse one must not pass in its place.
-    for step in steps[: 1 if judge.has_shapes else _MOST_TRIED]:
-        for size in _TRIAL, _LONG if step.error < _PRECISE else _SHORT:
-            values, lost = step.run(*size, rng)
-            states = records = units.outward(values)
-            if step.noise.any():
-                records = units.outward(values + step.noise * rng.standard_normal(values.shape))
-            if (trust := judge.trust(records, lost, step.error, step.order)) < _LEAST_TRUST:
-                break
-        else:
-            return step, states, records, trust
-    raise Declined("no step both runs as the data do and improves on a smoother")
-
-
-def _inside(values: Floats, domain: Support) -> Floats:
-    if domain.is_everything:
-        return values
-    return fold(values.reshape(-1, domain.ndim), domain).reshape(values.shape)
 
 
 def _replicates(
@@ -142,20 +118,20 @@ def _replicates(
     count: int,
     rng: np.random.Generator,
 ) -> Iterator[Estimate]:
-    """The run with its members reweighted, mixed with the rival redrawn in an uncertain share."""
-    others = [] if rival is None else list(_redraw(rival.provenance_, min(count, _RIVALS), rng))
+    """The run and its step, pulled at random, and the rival redrawn, in an uncertain share."""
+    others = [] if rival is None else list(_redraw(rival.provenance_, rng))
     for k in range(count):
-        density: Density = (redrawn := run.replicate(rng))
+        pulls = rng.standard_normal(MEMBERS)
+        density: Density = (redrawn := run.replicate(pulls, rng))
         if others:
             shares = rng.dirichlet(_SURENESS * np.array([trust, 1 - trust]))
             density = Mixture([redrawn, others[k % len(others)]], shares)
-        member = step.member(int(redrawn.shares[1].argmax()))
-        model = replace(made.dynamics, model=member, density=redrawn)
+        model = replace(made.dynamics, model=step.combined(pulls), density=redrawn)
         yield Estimate(density, replace(made, dynamics=model))
 
 
-def _redraw(made: Provenance, count: int, rng: np.random.Generator) -> Iterator[Density]:
+def _redraw(made: Provenance, rng: np.random.Generator) -> Iterator[Density]:
     if made.replicates is not None:
-        yield from made.replicates(count, rng)
+        yield from made.replicates(_RIVALS, rng)
     elif made.refit is not None:
-        yield from (made.refit(made.data.resample(rng)) for _ in range(count))
+        yield from (made.refit(made.data.resample(rng)) for _ in range(_RIVALS))

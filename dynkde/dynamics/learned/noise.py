@@ -22,24 +22,20 @@ _WIDTH = 2.5  # times the root of the number of columns
 _ROUNDS = 12
 _SETTLED = 5e-4  # a round that changes the loss by less is the last
 _MOST_WEIGHTS = 500  # a round costs their number squared
-_FAINTEST = 1e-4  # of the ridge: weaker directions than this are left out
 # The states lie on the attractor and say nothing of the slopes across it, which would swing from
 # round to round. So a change of m at the records, which lie around it, is charged for at this rate.
 _DAMPING = 0.3
 
 
-def separate_noise(bumps: Bumps, records: Floats, rows: Indices, rival: float) -> Step:
-    """The step of the states behind `records[rows]`, windows in which neighbours overlap.
-
-    The rounds stop early if there is no hope of a loss as low as `rival`.
-    """
+def separate_noise(bumps: Bumps, records: Floats, rows: Indices) -> Step:
+    """The step of the states behind `records[rows]`, windows in which neighbours overlap."""
     ndim = records.shape[1]
     bumps = replace(bumps, width=_WIDTH * np.sqrt(ndim))
     regression = Regression(bumps, states_of(records[rows]))
-    weights, misses, ridge = regression.fit(records[rows[:, -1]])
-    size = min(int(np.sum(regression.strengths > _FAINTEST * ridge)), _MOST_WEIGHTS // ndim)
+    weights, misses, ridge = regression.fit(ends := records[rows[:, -1]])
+    size = min(len(regression.strengths), _MOST_WEIGHTS // ndim)
     directions, strengths = regression.directions[:, :size], regression.strengths[:size, None]
-    coefficients = (regression.project(records[rows[:, -1]])[:size] / (strengths + ridge)).ravel()
+    coefficients = (regression.design[:, :size].T @ ends / (strengths + ridge)).ravel()
     damping = _DAMPING * (strengths / typical_size(misses) ** 2).ravel()
     prior = misses.var() / ridge
     logs = np.log(np.tile(typical_size(misses), 2) / 2)
@@ -70,7 +66,7 @@ def separate_noise(bumps: Bumps, records: Floats, rows: Indices, rival: float) -
         x = records - np.exp(2 * logs[:ndim]) * pulls.reshape(x.shape)
         used = freedom / len(targets)
         before, loss = loss, np.log(root[0] * typical_size(innovations)).mean() + used
-        if abs(before - loss) < max(_SETTLED, (loss - rival) / _ROUNDS):
+        if abs(before - loss) < _SETTLED:
             break
 
     deviations = (opposite_draws((size * ndim,)) @ spread.T).reshape(-1, size, ndim)

@@ -1,73 +1,65 @@
 """The density of a long run of walkers, and how far it might be from the truth."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.fft import dct, idct
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import cdist
 
-from dynkde.data.chunks import Floats, Indices, without_caches
+from dynkde.data.chunks import Floats
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import Support
 from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
-from dynkde.dynamics.learned.step import OVERCONFIDENCE
+from dynkde.dynamics.learned.step import MEMBERS
+from dynkde.dynamics.learned.units import Units
 from dynkde.estimators.delegate import Delegate
 from dynkde.estimators.kernel_density import KernelDensity
 from dynkde.kernels import GAUSSIAN
+from dynkde.sums.images import fold
 
 _BINS = 1024  # about as many as two million values can fill
 _WIDTHS = 0.25 * 1.5 ** np.arange(12)  # of the kernel, in bins
-_LEVELS = 2**16 - 1  # counts and places are kept in 16 bits, so that a pickle is small
+# The data may reach a little further than the run did. Whole bins keep its ends sharp.
+_SPARE = 10 / (_BINS - 20)
 _POINTS = 2**16  # kept for the joint density
-_JOINT_WIDTHS = 0.02 * 1.4 ** np.arange(10)  # in standard deviations; on an attractor, the least
+_LEAST_BLUR = 0.016  # of the joint density, in standard deviations: what a plot's grid resolves
+_OVERCONFIDENCE = 2.0  # members share some errors, so the truth varies more; tuned for coverage
+_POOLED = 2.0  # neighbouring frequencies that share one estimate of chance
+_EVENNESS = 0.1  # Dirichlet's parameter, at which a mixture varies half as much as a member
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LongRun(Delegate):
-    """The density of groups of walkers, each of which followed its own member of a posterior.
+    """The density of walkers, each of which followed one member of a posterior.
 
     A marginal is a fine histogram of the whole run, lightly smoothed. An attractor has no density
     in its full space, so the joint density is that of the attractor blurred by a narrow kernel.
 
     Attributes
     ----------
-    edges, counts, widths
-        For each axis: the bins, each group's histogram, and the kernel's width in bins.
-    points, bandwidth
-        Some places from each group, as whole numbers from the first edge to the last, and the joint
-        kernel's width on each axis.
-    shares
-        The groups' weights in the marginals, and in the joint density.
-    doubts
-        For each of those: the error's variance, as a share of the variance between groups.
+    edges, counts, errors
+        For each axis: the bins, the histogram, and from each member an error that it may have.
+    cells, shares, bandwidth
+        For the joint density: the bins of some points, by row, member and axis; the members'
+        weights; and the kernel's width on each axis.
     """
 
     domain: Support
     edges: Floats
-    counts: NDArray[np.uint16]
-    widths: Floats
-    points: NDArray[np.uint16]
-    bandwidth: Floats
+    counts: Floats
+    errors: NDArray[np.float16]
+    cells: NDArray[np.uint16]
     shares: Floats
-    doubts: Floats
+    bandwidth: Floats
 
-    def __getstate__(self) -> dict[str, Any]:
-        return without_caches(self)
-
-    def replicate(self, rng: np.random.Generator) -> "LongRun":
-        """The groups under random weights, whose mixtures vary as much as the truth may.
-
-        A marginal may lie further out than any group, which takes some weights below 0.
-        """
-        size = self.shares.shape[1]
-        pulls = rng.standard_normal(size) * np.sqrt(self.doubts[0] / (size - 1))
-        joint = rng.dirichlet(self.shares[1] * (1 / min(self.doubts[1], 0.95) - 1))
-        return replace(self, shares=np.array([self.shares[0] + pulls - pulls.mean(), joint]))
+    def replicate(self, pulls: Floats, rng: np.random.Generator) -> "LongRun":
+        """The run with each error, times its standard normal pull, added to the histograms."""
+        counts = self.counts + pulls @ self.errors / np.sqrt(MEMBERS)
+        return replace(self, counts=counts.clip(0), shares=rng.dirichlet([_EVENNESS] * MEMBERS))
 
     @cached_property
     def density_(self) -> Density:  # type: ignore[override]
@@ -76,98 +68,69 @@ class LongRun(Delegate):
     def _marginal(self, axes: list[int]) -> Density:
         domain = self.domain.axis(axes)
         if len(axes) > 1:
-            points, masses = self._spots()
+            points, masses = self._quadrature()
             sample = as_sample(points[:, axes], masses)
             return KernelDensity(sample, GAUSSIAN, self.bandwidth[axes], domain)
-        (axis,) = axes
-        masses = gaussian_filter1d(self.shares[0] @ self.counts[axis], self.widths[axis]).clip(0)
-        return PiecewiseDensity(
-            self.edges[axis], masses / np.diff(self.edges[axis]), support=domain
-        )
-
-    def _spots(self) -> tuple[Floats, Floats]:
-        each = self.points.shape[1]
-        low, high = self.edges.T[[0, -1]]
-        points = low + (high - low) * (self.points.reshape(-1, self.ndim) / _LEVELS)
-        return points.clip(low, high), self.shares[1].repeat(each) / each
+        edges, counts = self.edges[axes[0]], self.counts[axes[0]]
+        return PiecewiseDensity(edges, counts / np.diff(edges), support=domain)
 
     def _quadrature(self) -> tuple[Floats, Floats]:
-        return self._spots() if self.ndim > 1 else self.density_._quadrature()
+        """The points, reweighted to have the marginals of the whole run: this is raking."""
+        if self.ndim == 1:
+            return self.density_._quadrature()
+        cells, masses = self.cells.reshape(-1, self.ndim).T, np.tile(self.shares, len(self.cells))
+        for bins, counts in 3 * list(zip(cells, self.counts, strict=True)):
+            masses *= (counts / (np.bincount(bins, masses, _BINS) + 1e-12))[bins]
+        middles = (self.edges[:, 1:] + self.edges[:, :-1]) / 2
+        return np.take_along_axis(middles, cells, axis=1).T, masses / masses.sum()
 
 
-def tabulate(run: Floats, domain: Support, logged: NDArray[np.bool_]) -> LongRun:
-    """The density of a run by step, member, walker and column. `logged` bins grow geometrically."""
-    steps, members, walkers, ndim = run.shape
-    rows = np.linspace(0, steps - 1, max(_POINTS // (members * walkers), 1) if ndim > 1 else 1)
-    # A random offset keeps the rows out of step with any period.
-    rows = (rows.astype(int) + np.random.default_rng(0).integers(16, size=len(rows))) % steps
-    edges, counts, fewer = [], [], []
-    for axis, values in enumerate(np.moveaxis(run, -1, 0)):
-        bounds = np.array([domain.low[axis], domain.high[axis]])
-        if logged[axis]:
-            values, bounds = np.log(values), np.log(bounds.clip(np.finfo(float).tiny))
-        margin = 0.01 * np.ptp(values)  # the data may reach a little further than the run did
-        low, high = np.clip([values.min() - margin, values.max() + margin], *bounds)
-        cells = ((values - low) * (_BINS / (high - low))).astype(int).clip(max=_BINS - 1)
-        edges.append((np.exp if logged[axis] else np.asarray)(np.linspace(low, high, _BINS + 1)))
-        counts.append(_histograms(cells))
-        fewer.append(_histograms(cells[rows]))
-    widths = np.array([_cross_validate(*halves.mean(axis=1)) for halves in counts])
-    doubts = np.array([_doubt(counts, widths), _doubt(fewer, np.full(ndim, _BINS / 16))])
-    totals = np.sum(counts, axis=1).clip(max=_LEVELS).astype(np.uint16)
+def tabulate(run: Floats, domain: Support, units: Units) -> LongRun:
+    """The density of a run by step, member, walker and column, on bins that are even in `units`."""
+    steps, _, walkers, ndim = run.shape
+    walls = replace(domain, low=units.inward(domain.low), high=units.inward(domain.high))
+    columns = fold(run.reshape(-1, ndim), walls).T.copy()
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    spare = _SPARE * (high - low)
+    low, high = np.clip([low - spare, high + spare], walls.low, walls.high)
+    edges = units.outward(np.linspace(low, high, _BINS + 1)).clip(domain.low, domain.high).T
+    bins = ((columns - low[:, None]) * (_BINS / (high - low))[:, None]).astype(np.uint16)
+    bins = bins.clip(max=_BINS - 1).reshape(ndim, *run.shape[:3])
+    halves = np.array([_smoothed_halves(each) for each in bins])
+    counts, errors = halves.sum(axis=1).mean(axis=1), np.array([_errors(*each) for each in halves])
 
-    bins = np.clip(edges, domain.low[:, None], domain.high[:, None])
-    low, high = bins.T[[0, -1]]
-    places = ((run[rows].swapaxes(0, 1).reshape(members, -1, ndim) - low) / (high - low)).clip(0, 1)
-    points, spread = np.rint(places * _LEVELS).astype(np.uint16), places.std(axis=(0, 1))
-    bandwidth = (high - low) * spread * (_joint_width(places / spread) if ndim > 1 else 1)
-    shares = np.full((2, members), 1 / members)
-    return LongRun(domain, bins, totals, widths, points, bandwidth, shares, doubts)
+    when, who = np.random.default_rng(0).integers([steps, walkers], size=(_POINTS // MEMBERS, 2)).T
+    bandwidth = _blur(units.outward(run[when, :, who].reshape(-1, ndim)))
+    cells = np.moveaxis(bins, 0, -1)[when, :, who]
+    return LongRun(domain, edges, counts, errors, cells, np.ones(MEMBERS), bandwidth)
 
 
-def _histograms(cells: Indices) -> Floats:
-    """The counts by half of the walkers, member and bin."""
-    _, members, walkers = cells.shape
-    owners = np.arange(walkers) % 2 * members + np.arange(members)[:, None]
-    counts = np.bincount((cells + _BINS * owners).ravel(), minlength=2 * members * _BINS)
-    return counts.reshape(2, members, _BINS).astype(float)
+def _smoothed_halves(bins: NDArray[np.uint16]) -> Floats:
+    """Histograms by half of the walkers and member, at the width where halves agree best."""
+    owners = np.arange(bins.shape[2]) % 2 * MEMBERS + np.arange(MEMBERS)[:, None]
+    counts = np.bincount((bins + _BINS * owners).ravel(), minlength=2 * MEMBERS * _BINS)
+    halves = counts.reshape(2, MEMBERS, _BINS).astype(float)
+    pooled = halves.mean(axis=1)
+    predictions = np.array([gaussian_filter1d(pooled[::-1], width) for width in _WIDTHS])
+    scores = (pooled * np.log(predictions + pooled.mean() / 100)).sum(axis=(1, 2))
+    return np.asarray(gaussian_filter1d(halves, _WIDTHS[scores.argmax()]))
 
 
-def _cross_validate(first: Floats, second: Floats) -> float:
-    """The width at which each half of the walkers best predicts the other."""
-    floor = first.mean() / 100
-    scores = [
-        sum(
-            a @ np.log(gaussian_filter1d(b, width) + floor)
-            for a, b in [(first, second), (second, first)]
-        )
-        for width in _WIDTHS
-    ]
-    return float(_WIDTHS[np.argmax(scores)])
+def _errors(first: Floats, second: Floats) -> NDArray[np.float16]:
+    """Each member's departure from the pooled histogram, resized to be an error of that.
 
-
-def _joint_width(points: Floats) -> float:
-    """The width at which a quarter of the points best predict others, narrowed for all of them."""
-    ndim = points.shape[2]
-    known, held_out = (points[half::2].reshape(-1, ndim) for half in (0, 1))
-    squares = cdist(held_out[:: len(held_out) // 200], known[::2], "sqeuclidean").astype(np.float32)
-    sums = [
-        np.exp((squares / np.float32(-2 * h * h)).clip(-60)).mean(axis=1) / h**ndim
-        for h in _JOINT_WIDTHS
-    ]
-    best = _JOINT_WIDTHS[np.log(np.add(sums, 1e-6)).mean(axis=1).argmax()]
-    return float(best * 4 ** (-1 / (ndim + 4)))
-
-
-def _doubt(counts: Sequence[Floats], widths: Floats) -> float:
-    """The variance of the error, as a share of the variance between groups.
-
-    Groups differ because their members do, and by chance. Pooling shrinks only the second part,
-    which the two halves of each group show.
+    Members differ because their steps do, and by chance, which their halves show. Pooling shrinks
+    only chance. It rules fine detail but not broad shape, so its share is found by frequency.
     """
-    halves = np.array(
-        [gaussian_filter1d(each, width) for each, width in zip(counts, widths, strict=True)]
-    )
-    between = halves.sum(axis=1).var(axis=1, ddof=1).sum()
-    chance = min(((halves[:, 0] - halves[:, 1]) ** 2).mean(axis=1).sum() / between, 1)
-    return float(OVERCONFIDENCE * (1 - chance) + chance / halves.shape[2])
+    departures, chances = dct(first + second - (first + second).mean(axis=0)), dct(first - second)
+    between, chance = gaussian_filter1d(np.mean(np.square([departures, chances]), axis=1), _POOLED)
+    luck = chance / np.maximum(between, chance + 1e-12)
+    sizes = np.sqrt(_OVERCONFIDENCE * (1 - luck) + luck / MEMBERS)
+    return np.asarray(idct(departures * sizes), np.float16)
+
+
+def _blur(points: Floats) -> Floats:
+    """A bandwidth from the usual distance within which a point has a thousandth of the others."""
+    spread, some = points.std(axis=0), points[::15]
+    reach = np.median(np.quantile(cdist(points[1::600] / spread, some / spread), 1e-3, axis=1))
+    return np.asarray(spread * max(reach / np.sqrt(len(spread)), _LEAST_BLUR))

@@ -54,31 +54,18 @@ def propose_steps(sample: Sample, lag: int) -> list[Step]:
     # Past values help to average noise away, so the states behind it need no more of them.
     simpler = [step for step in plain if step.order <= best.order and best.error > _EXACT]
     simpler = simpler[-4:] if ndim == 1 else simpler[: max(4 // ndim, 1)]
-    steps = sorted([best, *_noisy_steps(simpler, sample, lag, best.loss)], key=lambda s: s.loss)
-    if steps[0] is best:
-        steps[0] = _refine(best, sample, lag)
-    return steps
+    noisy = [_separate(step, sample, lag) for step in progress(simpler, "finding noise")]
+    first, *others = sorted([best, *noisy], key=lambda step: step.loss)
+    return [_refine(first, sample, lag), *others]
 
 
-def _noisy_steps(plain: list[Step], sample: Sample, lag: int, rival: float) -> list[Step]:
-    """Steps with observation noise, of the same orders as `plain`, the best first."""
-
-    def separate(bumps: Bumps, order: int, rows: int) -> Step:
-        step = separate_noise(bumps, sample.points, _windows(sample, order, lag, rows), rival)
-        # Its shocks are normal, so it must not take a plain step's place by luck.
-        return replace(step, loss=step.loss + 2 * _SLIGHTLY)
-
-    steps: list[Step] = []
-    most = _FINAL_VALUES // (sample.ndim + 1)
-    rows = _SEARCH_ROWS if len(plain) > 1 else most
-    for step in progress(plain, "separating the noise"):
-        centres = spread_out(step.states, _BUMPS if step.order <= 2 else _DELAY_BUMPS)
-        steps.append(separate(replace(step.bumps, centres=centres), step.order, rows))
-    steps.sort(key=lambda step: step.loss)
-    if steps and steps[0].loss < rival and min(len(sample), most) > 1.5 * rows:
-        first = separate(steps[0].bumps, steps[0].order, most)
-        steps[0] = replace(first, loss=steps[0].loss)  # other rows give another loss
-    return steps
+def _separate(plain: Step, sample: Sample, lag: int) -> Step:
+    """A step with observation noise, with the order and the kinks of a plain one."""
+    centres = spread_out(plain.states, _BUMPS if plain.order <= 2 else _DELAY_BUMPS)
+    rows = _windows(sample, plain.order, lag, _SEARCH_ROWS)
+    step = separate_noise(replace(plain.bumps, centres=centres), sample.points, rows)
+    # Its shocks are normal, so it must not take a plain step's place by luck.
+    return replace(step, loss=step.loss + 2 * _SLIGHTLY)
 
 
 def _fit(windows: Floats, size: int) -> Step:
@@ -91,9 +78,7 @@ def _add_kinks(step: Step, windows: Floats) -> Step:
     states, targets = step.states, windows[:, -1]
     widths = _WIDTHS * np.sqrt(states.shape[1])
     while _EXACT < step.error < _HOPELESS and len(step.bumps.kinks) < _MOST_KINKS:
-        regression = Regression(
-            replace(step.bumps, width=widths[-1]), states
-        )  # too wide to hide it
+        regression = Regression(replace(step.bumps, width=widths[-1]), states)  # too wide to bend
         ridge = regression.fit(targets)[2]
         knots = np.quantile(states, np.linspace(0.01, 0.99, _KNOTS), axis=0)
         sizes = np.abs(states[:, None] - knots).reshape(len(states), -1)
@@ -116,15 +101,19 @@ def _add_kinks(step: Step, windows: Floats) -> Step:
 
 def _refine(step: Step, sample: Sample, lag: int) -> Step:
     """The step with more bumps, if that pays, or else with more rows."""
-    if step.error > _EXACT:
+    if step.error > _EXACT and not step.noise.any():
         windows = sample.points[_windows(sample, step.order, lag, _FINAL_ROWS)]
         bumps = replace(step.bumps, centres=spread_out(states_of(windows), _MANY_BUMPS))
         finer = fit_step(windows, [replace(bumps, width=0.6 * bumps.width), bumps])
         if finer.loss < step.loss - _CLEARLY:
             return finer
-    if len(sample) <= _SEARCH_ROWS:
+    most = _FINAL_VALUES // (sample.ndim + 1 if step.noise.any() else 1)
+    rows = _windows(sample, step.order, lag, most)
+    if len(rows) < 1.2 * _SEARCH_ROWS:
         return step
-    return fit_step(sample.points[_windows(sample, step.order, lag, _FINAL_VALUES)], [step.bumps])
+    if step.noise.any():
+        return separate_noise(step.bumps, sample.points, rows)
+    return fit_step(sample.points[rows], [step.bumps])
 
 
 def _windows(sample: Sample, order: int, lag: int, most: int) -> Indices:

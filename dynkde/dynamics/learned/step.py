@@ -11,17 +11,14 @@ from dynkde.dynamics.learned.bumps import Bumps, Regression
 from dynkde.progress import progress
 
 MEMBERS = 32  # draws from the posterior, which the walkers share out
-# They share their features and shocks, and so some errors: the truth varies this many times more.
-OVERCONFIDENCE = 3.0  # tuned for coverage
+_OVERCONFIDENCE = 3.0  # the true slopes vary this many times more than theirs; tuned for coverage
 _EXACT = 1e-7  # the regression cannot be more precise than this, in float64
 # A walker is lost when it is three times further from the centres than any state of the data, and
 # further than half a standard deviation, which leaves room for tails that the data have not shown.
 _REACH, _LEAST_REACH = 3.0, 0.5
 _MARGIN = 1.0  # a lost walker may fly far before it is found, and must not stretch the histogram
-_HEADROOM = 0.2  # by which log q may pass its greatest value on the data
 _PATROL = 4  # steps between searches for lost walkers
 _NUDGE = 0.01  # at the start, or walkers would retrace the data
-_UNEVEN = 10.0  # no row counts more, or less, than this squared times the median row
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +65,11 @@ class Step:
         furthest = self.bumps.distances(self.states).max()
         return float(max(_REACH * furthest, _LEAST_REACH))
 
-    def member(self, index: int | None) -> "Step":
-        """The members' mean step, or one that lies towards a member as far as the truth may."""
-        chosen = self.weights.mean(axis=0)
-        if index is not None:
-            chosen += np.sqrt(OVERCONFIDENCE) * (self.weights[index] - chosen)
-        return replace(self, weights=chosen[None])
+    def combined(self, pulls: Floats) -> "Step":
+        """The mean step, pulled towards each member. Normal pulls go as far as the truth may."""
+        mean = self.weights.mean(axis=0)
+        away = np.tensordot(pulls, self.weights - mean, 1) * np.sqrt(_OVERCONFIDENCE / MEMBERS)
+        return replace(self, weights=(mean + away)[None])
 
     def start(self, walkers: int, rng: np.random.Generator) -> Floats:
         """States near those of the data."""
@@ -89,9 +85,7 @@ class Step:
         shocks = self.shocks[rng.integers(len(self.shocks), size=len(states))]
         values = fitted[:, :-1] + np.exp(fitted[:, -1:].clip(max=0)) * shocks
         if self.walls:
-            values = np.minimum(
-                np.maximum(values, 2 * self.walls[0] - values), 2 * self.walls[1] - values
-            )
+            values = 2 * values.clip(*self.walls) - values
         return np.hstack([states[:, values.shape[1] :], values])
 
     def recall(self, states: Floats, rng: np.random.Generator) -> int:
@@ -122,34 +116,29 @@ def fit_step(windows: Floats, choices: Sequence[Bumps]) -> Step:
     """
     states, targets = states_of(windows), windows[:, -1]
     regressions = [Regression(bumps, states) for bumps in choices]
-    residuals = [regression.fit(targets)[1] for regression in regressions]
-    best = int(np.linalg.norm(residuals, axis=2).mean(axis=1).argmin())
-    regression, misses = regressions[best], residuals[best]
+    fits = [regression.fit(targets) for regression in regressions]
+    best = int(np.argmin([np.linalg.norm(misses, axis=1).mean() for _, misses, _ in fits]))
+    regression, (weights, misses, ridge) = regressions[best], fits[best]
     log_scales, scales = _fit_scale(regression, misses)
-    relative = (scales / np.median(scales)).clip(1 / _UNEVEN, _UNEVEN)
-    regression = Regression(regression.bumps, states, relative**-2)
-    weights, misses, ridge = regression.fit(targets)
-    members = weights + _deviations(regression, misses / relative, ridge)
+    members = weights + _deviations(regression, misses, ridge)
     shocks = misses / scales
     shocks -= shocks.mean(axis=0)
 
-    correlations = np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(shocks.T))).clip(1e-3)
-    loss = np.log(scales * typical_size(shocks) * np.sqrt(correlations) + _EXACT).mean()
+    loss = np.log(scales * typical_size(shocks) + _EXACT).mean()
     freedom = np.sum(regression.strengths / (regression.strengths + ridge))
     error = typical_size(misses).mean() * np.sqrt(freedom)
     members = np.concatenate([members, np.roll(log_scales, 1, axis=0)], axis=2)  # other draws
-    return Step(regression.bumps, members, shocks, np.zeros(shocks.shape[1]), states, loss, error)
+    return Step(choices[best], members, shocks, np.zeros(shocks.shape[1]), states, loss, error)
 
 
 def _fit_scale(regression: Regression, misses: Floats) -> tuple[Floats, Floats]:
     """Each member's weights for log q(s), and q at each state as the other states predict it."""
     logs = np.log(np.linalg.norm(misses, axis=1, keepdims=True) + _EXACT)
-    logs = logs.clip(np.quantile(logs, 0.05))  # a miss near 0 is luck, and its log is far out
     logs -= logs.mean()
     weights, errors, ridge = regression.fit(logs)
     low, high = np.quantile(logs - errors, [0.002, 0.998])
-    weights[-1] -= high + _HEADROOM
-    scales = np.exp((logs - errors).clip(low, high) - high - _HEADROOM)
+    weights[-1] -= high
+    scales = np.exp((logs - errors).clip(low, high) - high)
     return weights + _deviations(regression, errors, ridge), scales
 
 

@@ -11,7 +11,6 @@ from dynkde.density import Density
 from dynkde.dynamics.learned.step import Step
 from dynkde.dynamics.learned.units import Units
 from dynkde.dynamics.transition import Transition
-from dynkde.progress import progress
 from dynkde.sums.images import fold
 
 _SETTLING = 100  # steps in which a walker reaches the attractor, and a tangent its direction
@@ -63,9 +62,7 @@ class LearnedTransition(Transition):
         a cubic spline fills in the rows between steps.
         """
         n, rng = count("n", n), np.random.default_rng(rng)
-        state, run = self.start(1, rng), np.empty((n // self.lag + 2, self.density.ndim))
-        for i in progress(range(len(run)), "simulating"):
-            run[i], state = state[0, -run.shape[1] :], self.step(state, rng)
+        run = super().simulate(n // self.lag + 2, rng).reshape(-1, self.density.ndim)
         run = CubicSpline(self.lag * np.arange(len(run)), self.units.inward(run))(np.arange(n))
         run += self.model.noise * rng.standard_normal(run.shape)
         run = fold(self.units.outward(run), self.density.domain)
