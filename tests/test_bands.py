@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import dynkde as dk
-from dynkde.bands.batch_means import Batches
 from dynkde.bands.kernel_limits import corrected
+from dynkde.data.batches import Batches
 from dynkde.data.inputs import as_sample
 
 U = np.linspace(-2.5, 2.5, 21)

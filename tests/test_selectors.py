@@ -179,3 +179,10 @@ def test_the_default_narrows_for_correlated_axes():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         dk.select_bandwidth(np.arange(20.0), **options)
+
+
+@pytest.mark.parametrize("ndim", [7, 9, 16])
+def test_many_columns_get_a_bandwidth_near_the_normal_rule(ndim):
+    x = np.random.default_rng(0).standard_normal((4096, ndim))
+    rule = (4 / (ndim + 2) / len(x)) ** (1 / (ndim + 4))
+    assert dk.select_bandwidth(x).bandwidth == pytest.approx(np.full(ndim, rule), rel=0.5)

@@ -14,7 +14,9 @@ from dynkde.data.support import as_support
 from dynkde.distributions import ExactDensity, PiecewiseDensity
 from dynkde.estimators.estimate import Declined
 from dynkde.shapes import features, outline, series, steps
+from dynkde.shapes.families import list_families
 from dynkde.shapes.fit import fit_shape
+from dynkde.shapes.observation import blur
 from dynkde.shapes.posterior import Observation
 from dynkde.shapes.priors import PRIOR, SPECTRA
 
@@ -56,34 +58,68 @@ def test_steps_average_every_partition_and_draw_from_them():
         total, mean = total + weight, mean + weight * heights[stretch] * flat
     fit, rng = steps.fit_steps(Observation(counts, edges), flat, flat), np.random.default_rng(0)
     assert fit.masses == pytest.approx(mean / total)
-    drawn = np.mean([fit.draw(rng, 1) for _ in range(2000)], axis=0)
+    drawn = np.mean([fit.draw(rng, 0) for _ in range(2000)], axis=0)
     assert drawn == pytest.approx(mean / total, abs=0.3)
 
 
-@pytest.mark.parametrize("length", [1, 2, 4])
-def test_one_factor_gives_the_evidence_and_mean_of_every_length(length):
-    rng = np.random.default_rng(0)
-    design, data, variances = rng.normal(size=(4, 9)), rng.normal(size=9), rng.random(4) + 0.5
-    y, diagonal, inverse = series._whiten(
-        (design @ design.T)[None], (design @ data)[None, :, None], variances[None]
+def small_models(noise):
+    """The models of 12 cells' counts, and the covariance of the targets under one of them."""
+    rng, edges = np.random.default_rng(0), np.linspace(0, 1, 13)
+    matrix = blur(edges, np.r_[-9, edges[1:-1], 9], noise) if noise else None
+    counts, fitted = (
+        Observation(rng.poisson(40, 12).astype(float), edges, matrix),
+        np.full(12, 40.0),
     )
-    kept = design[:length]
-    covariance = np.eye(9) + kept.T * variances[:length] @ kept
-    gain = stats.multivariate_normal(cov=covariance).logpdf(data) - stats.norm.logpdf(data).sum()
-    assert np.sum((y**2 / 2 + np.log(diagonal / variances**0.5))[..., :length]) == pytest.approx(
-        gain
+    models = series.Models(fitted, counts, *list_families(counts, fitted, 5))
+    size, power = SPECTRA[2]
+    variances = np.append(1e12, size * counts.seen.sum() / np.arange(1, 6) ** power)
+    return models, variances
+
+
+def direct_posterior(seen, variances, targets):
+    """The log evidence, less a constant, and the coefficients' mean and covariance."""
+    covariance = np.linalg.inv(seen @ seen.T + np.diag(1 / variances))
+    mean = covariance @ seen @ targets
+    evidence = mean @ seen @ targets + np.linalg.slogdet(covariance)[1] - np.log(variances).sum()
+    return evidence / 2, mean, covariance
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_one_factor_gives_the_evidence_of_every_length(noise):
+    models, variances = small_models(noise)
+    direct = [
+        direct_posterior(models.seen[0, :k], variances[:k], models.targets[0])[0]
+        for k in range(1, 7)
+    ]
+    counts = Observation(np.ones(12), np.linspace(0, 1, 13))
+    log_priors = list_families(counts, np.ones(12), 5)[-1][0]
+    assert np.diff(models.logs[0, 2] - log_priors) == pytest.approx(np.diff(direct), abs=1e-6)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_a_feature_is_weighed_as_one_more_term_of_the_model(noise):
+    (models, variances), cell, k = small_models(noise), 4, 3
+    g = np.random.default_rng(1).normal(size=(len(models.logs), 1, 12))
+    models.logs[:] = -np.inf
+    models.logs[0, 2, k - 1] = models.evidence
+    gain, mean, deviation = features._weigh_some(models, g, np.array([cell]))
+
+    terms, targets = np.vstack([models.design[0, :k], g[0]]), models.targets[0]
+    without = direct_posterior(models.blurred(terms[:k]), variances[:k], targets)[0]
+    evidence, coefficients, covariance = direct_posterior(
+        models.blurred(terms), np.append(variances[:k], 1), targets
     )
-    mean = variances[:length] * (kept @ np.linalg.solve(covariance, data))
-    assert series._unwhiten(y * (np.arange(4) < length), inverse)[0, 0, :length] == pytest.approx(
-        mean
-    )
+    there = terms[:, cell] / models.root[cell]
+    assert gain == pytest.approx(evidence - without, abs=1e-6)
+    assert mean == pytest.approx(models.origins[0, cell] + there @ coefficients)
+    assert deviation**2 == pytest.approx(there @ covariance @ there)
 
 
 def test_an_identity_matrix_changes_nothing(monkeypatch):
     monkeypatch.setitem(PRIOR, "logarithm", -99.0)
     counts, edges = np.histogram(draws(stats.beta(1, 1.3)), 60, (0, 1))
     plain, through = (
-        series.fit_series(Observation(counts.astype(float), edges, blur), 20)
+        series.fit_series(Observation(counts.astype(float), edges, blur, most_terms=20))
         for blur in (None, np.eye(60))
     )
     assert through.masses == pytest.approx(plain.masses, rel=1e-3)
@@ -333,29 +369,18 @@ def test_replicates_reach_the_tip_of_a_local_feature(law, tips):
     assert coverage(lambda rng: law.ppf(rng.random(8000)), law, tips, (-50, 50)) > 0.8
 
 
-def test_features_leave_the_replicates_of_a_smooth_density_alone(monkeypatch):
-    fit = shape(draws(stats.gamma(3)), (0, None))
-    band = dk.confidence_band(fit, [1, 2, 5])
-    monkeypatch.setattr(features, "_MOST_FEATURES", 0)
-    assert np.array_equal(band.high, dk.confidence_band(fit, [1, 2, 5]).high)
+def test_features_widen_the_band_of_a_smooth_density_only_a_little(monkeypatch):
+    fit, points = shape(draws(stats.gamma(3)), (0, None)), np.linspace(0.5, 6, 20)
+    band = dk.confidence_band(fit, points)
+    monkeypatch.setattr(features.Stage, "add_tips", lambda self, masses, rng: masses)
+    plain = dk.confidence_band(fit, points)
+    assert 1 < np.sum(band.high - band.low) / np.sum(plain.high - plain.low) < 1.5
 
 
-def test_forward_selection_gives_the_evidence_of_a_normal_model():
-    rng = np.random.default_rng(0)
-    design, rows = np.linalg.qr(rng.normal(size=(9, 3))).Q.T, rng.normal(size=(5, 9))
-    variances = np.array([3.0, 2.0, 0.5])
-    shrink, only_longest = variances / (1 + variances), np.array([[[-1e9, -1e9, 0]]])
-    stages = features._select(rows[None], (design @ rows.T)[None], shrink[None], only_longest, 0)
-
-    def evidence(chosen):
-        covariance = np.eye(9) + design.T * variances @ design + rows[chosen].T @ rows[chosen]
-        return stats.multivariate_normal(cov=covariance).pdf(rows[-1])
-
-    for gain, earlier, below in itertools.islice(stages, 4):
-        each = np.array([evidence([*earlier, k]) for k in range(4)])
-        assert below[0, 0, -1] == pytest.approx(each.cumsum() / each.sum())
-        if not earlier:
-            assert gain == pytest.approx(np.log(each.sum() / evidence([])))
+def test_a_series_that_keeps_changing_sides_narrows_the_shares():
+    x = stats.norm.cdf(dk.maps.ar1(-0.8).orbit(4000, rng=0)) ** 0.7
+    drawn = shape(x, (0, 1)).provenance_.replicates(100, np.random.default_rng(0))
+    assert np.std([each.expect(lambda u: u) for each in drawn]) < 0.75 * x.std() / np.sqrt(len(x))
 
 
 def test_a_short_memory_widens_the_shares_but_does_not_roughen_the_shape():

@@ -11,7 +11,8 @@ from scipy import stats
 
 import dynkde as dk
 from benchmarks.coverage import Case, copula, kde, measure, switching
-from dynkde.bands import band, batch_means, kernel_limits
+from dynkde.bands import band, kernel_limits
+from dynkde.data import batches
 
 
 def cases(runs: int) -> dict[str, Case]:
@@ -49,8 +50,8 @@ RULES = {
         kernel_limits,
         {"_joint_critical": lambda batches, _, level, m: batches.student(1 - (1 - level) / m)},
     ),
-    "no loss at cuts": (batch_means, {"_LOSS_AT_CUT": 0}),
-    "at least 5 blocks": (batch_means, {"_FEWEST_BLOCKS": 5}),
+    "no loss at cuts": (batches, {"_LOSS_AT_CUT": 0}),
+    "at least 5 blocks": (batches, {"_FEWEST_BLOCKS": 5}),
 }
 
 

@@ -121,7 +121,11 @@ def losses(cases):
     found = []
     for counts, truth in cases:
         n = counts.seen.sum()
-        error = np.abs(average_shapes(counts, 48).masses / n - truth).sum() + 1 - truth.sum()
+        error = (
+            np.abs(average_shapes(counts._replace(most_terms=48)).masses / n - truth).sum()
+            + 1
+            - truth.sum()
+        )
         found.append(np.log(error + n**-0.5))
     return np.array(found)
 

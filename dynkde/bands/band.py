@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynkde.bands.batch_means import Batches, describes_data
 from dynkde.bands.kernel_limits import corrected, kernel_limits, smoothed
 from dynkde.bands.percentiles import as_estimate, percentile_limits
+from dynkde.data.batches import Batches, warn_if_short
 from dynkde.data.chunks import Floats
 from dynkde.data.inputs import Seed, as_points, probability
 from dynkde.estimators.estimate import Estimate
@@ -130,13 +130,15 @@ def confidence_band(
     asked, shape = as_points(points, kde.ndim)
     inside = kde.domain.contains(kde.domain.wrap(asked)) & np.isfinite(asked).all(axis=1)
     queries, joint = asked[inside], simultaneous and inside.sum() > 1
-    if (made.replicates is None and describes_data(made)) or made.refit or block_length is not None:
+    if (made.replicates is None and made.describes_data) or made.refit or block_length is not None:
         refit = made.refit or _kernel_for(kde)
         if made.refit and made.selection is None:
             # Copies of a row must share a block.
             sample, heights = made.data.distinct, partial(smoothed, refit)
         else:
             sample, heights = kde.domain.admit(made.data.untied), partial(corrected, refit)
+        if block_length is None:
+            warn_if_short(sample)
         batches = Batches.of(sample, block_length, generator)
         limits = kernel_limits(heights, batches, queries, level, joint, generator)
         block_length = batches.block_length
@@ -153,7 +155,7 @@ def confidence_band(
 def _kernel_for(estimate: Estimate) -> Smoothing:
     """A kernel estimate that stands in for one whose replicates have blocks of their own."""
     made, domain = estimate.provenance_, estimate.domain
-    if not describes_data(made):
+    if not made.describes_data:
         raise ValueError(
             f"block_length does not apply to the method {made.method!r}, which removes noise or "
             "uses the dynamics; leave it out"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynkde.bands.batch_means import Batches, describes_data, episodes
 from dynkde.bands.percentiles import as_estimate, percentiles, replicates
+from dynkde.data.batches import Batches, episodes, warn_if_short
 from dynkde.data.chunks import Floats
 from dynkde.data.inputs import Seed, probability
 from dynkde.data.sample import Sample
@@ -108,7 +108,7 @@ def confidence_interval(
         return np.asarray(fit.expect(g) if dynamics is None else dynamics(fit.dynamics), float)
 
     value = measure(estimate)
-    if g is not None and describes_data(made):
+    if g is not None and made.describes_data:
         low, high = _time_average_limits(
             estimate.domain.admit(made.data.untied), g, level, generator
         )
@@ -127,6 +127,7 @@ def _time_average_limits(
     values = np.broadcast_to(np.asarray(g(points.copy()), float), len(sample))
     if not np.isfinite(values).all():
         raise ValueError(f"g is not finite at {np.sum(~np.isfinite(values))} of the data")
+    warn_if_short(sample)
     batches, terms = Batches.of(sample, None, rng), values * sample.masses
     means = np.array([[terms[rows].sum()] for rows in batches.rows]) / batches.shares[:, None]
     mean, error = float(terms.sum()), float(np.linalg.norm(batches.deviations(means)))

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dynkde.bands.batch_means import POINTS_AT_ONCE, Batches
+from dynkde.bands.percentiles import POINTS_AT_ONCE
+from dynkde.data.batches import Batches
 from dynkde.data.chunks import Floats, slices
 from dynkde.data.sample import Sample
 from dynkde.estimators.smoothing import Smoothing

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from dynkde.bands.batch_means import POINTS_AT_ONCE, fewest_visits, warn_if_short
+from dynkde.data.batches import warn_if_short
 from dynkde.data.chunks import Floats, slices
 from dynkde.density import Density
 from dynkde.estimators.estimate import Estimate, Provenance
 from dynkde.progress import progress
 
+POINTS_AT_ONCE = 2**14  # with a row for each batch or replicate, some tens of megabytes
 _FEWEST_REPLICATES = 99  # the width of a 95% interval then varies by a tenth from seed to seed
 _HIGHEST_LEVEL = 0.999  # which takes 5000 replicates
 
@@ -38,7 +39,7 @@ def replicates(made: Provenance, level: float, rng: np.random.Generator) -> Iter
             f"can be at most {_HIGHEST_LEVEL}; got {level}"
         )
     if made.dynamics is None:  # a model of the dynamics does not need the series to have mixed
-        warn_if_short(made.data, fewest_visits(made.data))
+        warn_if_short(made.data)
     wanted = max(round(5 / (1 - level)) - 1, _FEWEST_REPLICATES)
     return progress(made.replicates(wanted, rng), "replicates", wanted)
 
@@ -75,6 +76,9 @@ def percentile_limits(
     z = np.quantile(largest, level, method="weibull")
     critical = z * np.sqrt(n / max(n - 1 - z**2, 1e-9))
     # A few wild replicates in a far tail must not widen the whole band past Bonferroni's.
-    critical = min(critical, -stdtrit(n - 1, (1 - level) / 2 / len(queries)))
-    low, high = (moments[0] + np.outer([-critical, critical], moments[1])).clip(0) ** 2
-    return np.array([np.minimum(low, limits[0]), np.maximum(high, limits[1])])
+    pointwise = ndtri((1 + level) / 2)
+    critical = np.clip(critical, pointwise, -stdtrit(n - 1, (1 - level) / 2 / len(queries)))
+    # Where the percentiles reach further than a normal law's, that side is widened in proportion.
+    (mean, sd), sides = moments, np.array([[-1], [1]])
+    reach = np.maximum(sd, sides * (np.sqrt(limits) - mean) / pointwise)
+    return np.asarray((mean + sides * critical * reach).clip(0) ** 2)

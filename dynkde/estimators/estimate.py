@@ -57,6 +57,11 @@ class Provenance:
     dynamics: Any = None
     mirrored: bool = False
 
+    @property
+    def describes_data(self) -> bool:
+        """Whether the estimate is of where the data were, so that time averages bear on it."""
+        return self.dynamics is None and not np.any(self.noise)
+
 
 class Estimate(Delegate):
     """A `Density` with its provenance.

@@ -17,6 +17,7 @@ _FOLDS = 4
 _SCORED_ROWS = 768  # enough to tell apart candidates whose errors differ by much
 _TRAINING_ROWS = 2**11, 2**14  # an eighth of a long sample, within these limits
 _BLOCKS = 64  # so many that each regime of a stacked table is on both sides of every split
+_LEAST_TERM = 1e-18  # its square would be subnormal in float32, and slow
 MULTIPLES = 2 ** np.arange(-6, 1.6, 0.5)  # of a reference bandwidth
 
 
@@ -64,12 +65,14 @@ class Folds:
             for part in slices(len(scored), 2**16 // len(fitted) + 1):
                 squares = self._squared_distances(scored.points[part], fitted.points, bandwidth)
                 exponents = squares / (-2 * (MULTIPLES[-1] * own) ** 2)
-                terms, sums = np.exp(exponents.clip(-40)).astype(np.float32), []
+                terms, sums = np.exp(exponents.clip(np.log(_LEAST_TERM))).astype(np.float32), []
                 for _ in MULTIPLES:  # narrowing a kernel by √2 squares it
                     sums.append(terms @ heights)
-                    np.maximum(np.square(terms, out=terms), 1e-18, out=terms)
-                tables.append(sums[::-1])
-        return np.asarray(np.hstack(tables) / MULTIPLES[:, None] ** ndim / self._inside(bandwidth))
+                    np.maximum(np.square(terms, out=terms), _LEAST_TERM, out=terms)
+                # In many dimensions a narrow kernel is so high that the least terms would count.
+                tables.append(np.clip(sums[::-1] - 2 * _LEAST_TERM * heights.sum(), 0, None))
+        table = np.hstack(tables) / MULTIPLES[:, None] ** ndim / self._inside(bandwidth)
+        return np.asarray(table + _LEAST_TERM)
 
     def _inside(self, bandwidth: Floats) -> Floats:
         """The share of each multiple's kernel, at each scored point, that stays in the bounds."""

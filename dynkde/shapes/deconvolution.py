@@ -66,7 +66,7 @@ def choose_level(stated: float, fit: Callable[[float], list[Cluster]]) -> float:
     return float(max(rough * 1.2 ** (np.arange(-3, 4) / 4), key=evidence))
 
 
-def push_forward(sample: Sample, cluster: Cluster, degree: int) -> Cluster:
+def push_forward(sample: Sample, cluster: Cluster) -> Cluster:
     """Refit to counts that have less sampling error, if each value predicts the next."""
     data, counts, posterior = cluster
     past, future = (sample.points[rows, 0] for rows in sample.lagged(1))
@@ -82,7 +82,7 @@ def push_forward(sample: Sample, cluster: Cluster, degree: int) -> Cluster:
         surplus = (data.seen - mean * data.seen.sum() / mean.sum()) @ transitions
         # These counts vary less than Poisson ones, and the error bars should know it.
         counts = counts._replace(seen=np.maximum(data.seen - trust * surplus, 0) / dispersion)
-        posterior = average_shapes(counts, degree, posterior.masses)
+        posterior = average_shapes(counts, posterior.masses)
     return Cluster(data, counts, posterior)
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from dynkde.data.chunks import Floats
 from dynkde.data.inputs import as_sample, warn
-from dynkde.data.memory import block_length
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.density import Density
@@ -20,8 +19,10 @@ from dynkde.selectors.problem import warn_of_point_masses
 from dynkde.shapes.average import Cluster, average_shapes, median
 from dynkde.shapes.cells import find_cuts, histogram, sketch
 from dynkde.shapes.deconvolution import check_noise, choose_level, push_forward
+from dynkde.shapes.features import select_features
 from dynkde.shapes.observation import REACH, find_poles, observe
 from dynkde.shapes.outline import outline
+from dynkde.shapes.sandwich import Sandwich
 
 # Numbers of cells, each with the most terms that it resolves well; a fit with more tries the next.
 _CELLS = {192: 35, 384: 62, 768: 192}
@@ -30,9 +31,8 @@ _FEWEST_POINTS = 70  # effectively independent ones; with fewer, a kernel does b
 _FEWEST_IN_CLUSTER = 10
 _BUMP = 0.02  # a point mass is drawn this wide, as a share of the rest's interquartile range
 # Evidence drops terms that are real but faint, so a replicate's series is longer by a Pareto
-# factor with this index: by a third in the median, and doubled one time in six.
-_UNDERSMOOTHING = 2.5
-_CLASSES = 12  # of equal mass, whose shares are compared between stretches of time
+# share with this index: by two fifths in the median, and doubled one time in four.
+_UNDERSMOOTHING = 2
 
 
 def fit_shape(sample: Sample, domain: Support, noise: float = 0.0, doubt: bool = True) -> Estimate:
@@ -83,15 +83,22 @@ def fit_shape(sample: Sample, domain: Support, noise: float = 0.0, doubt: bool =
     return Estimate(_assemble(heaps, domain, clusters, masses), made)
 
 
-def _fit_clusters(
-    sample: Sample, domain: Support, noise: float, doubt: bool, features: bool = False
-) -> tuple[list[Cluster], float]:
-    """A fit to each well-separated part of the data, and the level of noise that it assumes."""
-    ties, heaps, periodic = sample.ties[0], sample.ties[0].point_masses, bool(domain.periodic[0])
-    rows = domain.admit(sample.untied) if periodic else sample.untied
+def _continuous_part(sample: Sample, domain: Support) -> tuple[Sample, float]:
+    """The rows that lie on no point mass, and how many independent ones they are worth."""
+    heaps = sample.ties[0].point_masses
+    rows = domain.admit(sample.untied) if domain.periodic[0] else sample.untied
     worth = sample.size / sample.memory.shape * (1 - sum(heaps.values()))
     if heaps and worth >= 1:
         rows = rows.where(lambda piece: ~np.isin(piece[:, 0], list(heaps)))
+    return rows, worth
+
+
+def _fit_clusters(
+    sample: Sample, domain: Support, noise: float, doubt: bool
+) -> tuple[list[Cluster], float]:
+    """A fit to each well-separated part of the data, and the level of noise that it assumes."""
+    ties, periodic = sample.ties[0], bool(domain.periodic[0])
+    rows, worth = _continuous_part(sample, domain)
     if worth < (1 if noise else _FEWEST_POINTS) or rows.low[0] == rows.high[0]:
         raise Declined("the data are too few to show a shape")
     ordered, bounds = sketch(rows), np.append(domain.low, domain.high)
@@ -110,7 +117,8 @@ def _fit_clusters(
         if len(data.seen) < _FEWEST_VALUES and not noise:
             raise Declined("the data are too coarse to show a shape")
         counts = observe(data, level, periodic, *poles)
-        return Cluster(data, counts, average_shapes(counts, size // 4))
+        counts = counts._replace(most_terms=min(size // 4, len(counts.edges) - 2))
+        return Cluster(data, counts, average_shapes(counts))
 
     if noise and doubt:
         noise = choose_level(noise, lambda level: [fit(part, min(_CELLS), level) for part in parts])
@@ -120,14 +128,10 @@ def _fit_clusters(
             size for size, most in _CELLS.items() if fit(part, size, noise).posterior.terms <= most
         )
         cluster = fit(part, size, noise)
-        if features:
-            cluster = cluster._replace(
-                posterior=average_shapes(cluster.counts, size // 4, features=True)
-            )
         poles = find_poles(cluster.counts.edges, cluster.posterior.masses, noise)
         clusters.append(fit(part, size, noise, poles) if noise and any(poles) else cluster)
     if noise and len(clusters) == 1 and rows.weights is None:
-        clusters = [push_forward(rows, clusters[0], size // 4)]
+        clusters = [push_forward(rows, clusters[0])]
     return clusters, noise
 
 
@@ -148,42 +152,19 @@ def _assemble(
 def _replicates(
     sample: Sample, domain: Support, noise: float, count: int, rng: np.random.Generator
 ) -> Iterator[Density]:
-    """Draws from the posterior, tilted by as much as the shares of wide regions are in doubt."""
-    clusters, _ = _fit_clusters(sample, domain, noise, doubt=False, features=not noise)
+    """Draws from the posterior, rescaled for the series's memory and given local features."""
+    clusters, _ = _fit_clusters(sample, domain, noise, doubt=False)
+    sandwich = Sandwich.of(*_continuous_part(sample, domain), rng)
+    fitted = np.concatenate([each.posterior.masses for each in clusters])
+    ends = np.cumsum([len(each.posterior.masses) for each in clusters])[:-1]
+    searches = [select_features(each.counts, each.posterior) for each in clusters]
     heaps, visits = sample.ties[0].point_masses, sample.size / sample.memory.shares
-    for places, tilt in islice(_tilts(sample, rng), count):
-        longer = 1 + rng.pareto(_UNDERSMOOTHING)
-        masses = [
-            each.posterior.draw(rng, longer) * np.interp(each.counts.edges[1:], places, tilt)
-            for each in clusters
-        ]
+    for _ in range(count):
+        extra = rng.pareto(_UNDERSMOOTHING)
+        stages = [own[rng.choice(len(own), p=weights)] for own, weights in searches]
+        masses = [each.draw(rng, extra) for each in stages]
+        factors = sandwich.factors(fitted, np.concatenate(masses), rng)
+        masses = [each.add_tips(own, rng) for each, own in zip(stages, masses, strict=True)]
+        masses = np.split(np.concatenate(masses) * factors, ends)
         drawn = rng.dirichlet(visits * np.array([1 - sum(heaps.values()), *heaps.values()]))
         yield _assemble(dict(zip(heaps, drawn[1:], strict=True)), domain, clusters, masses)
-
-
-def _tilts(sample: Sample, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
-    """Places, and random factors by which the shares around them may be wrong.
-
-    This is a multiplier bootstrap of blocks of time, for the part of the variance that the
-    counts' worth has not allowed for.
-    """
-    from scipy.fft import dct
-
-    rows, (shape, shares) = sample.untied, sample.memory
-    quantiles = np.quantile(sketch(rows), np.linspace(0, 1, 2 * _CLASSES + 1))
-    while shares < 2 * shape:  # a smaller excess is within the error of the two
-        yield quantiles, np.ones(len(quantiles))
-    blocks = rows.blocks_of(block_length(len(rows), shares))
-    table = np.zeros((blocks[-1] + 1, _CLASSES))
-    np.add.at(table, (blocks, quantiles[2:-1:2].searchsorted(rows.rows[:, 0])), rows.masses)
-    errors = table / (table.sum(axis=0) + 1e-12) - table.sum(axis=1, keepdims=True)
-    # The counts allow for some of the variance of each cosine: all of it, for a quick one.
-    cosines = dct(np.eye(_CLASSES), norm="ortho")
-    errors = errors @ cosines
-    excess = 1 - _CLASSES * shape / sample.size / (np.sum(errors**2, axis=0) + 1e-300)
-    errors = errors * np.sqrt(excess.clip(0)) @ cosines.T
-    # Batch means fall short by about 1.5 memories to a block, and few blocks call for Student's t.
-    variance = 1 + 1.5 * shares * len(table) / len(rows)
-    while True:
-        student = np.sqrt(variance * len(table) / rng.chisquare(len(table) - 1))
-        yield quantiles[1::2], np.exp(student * rng.standard_normal(len(table)) @ errors)

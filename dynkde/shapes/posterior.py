@@ -11,13 +11,15 @@ from dynkde.data.chunks import Floats
 class Observation(NamedTuple):
     """Poisson counts `seen`, with mean `blur @ masses`, for masses in the cells between `edges`.
 
-    `blur` is the observation matrix, or None for the identity.
+    `blur` is the observation matrix, or None for the identity. The cells resolve a series of
+    `most_terms` beside the constant.
     """
 
     seen: Floats
     edges: Floats
     blur: Floats | None = None
     periodic: bool = False
+    most_terms: int = 0
 
     @property
     def unit_edges(self) -> Floats:
@@ -45,7 +47,7 @@ class Observation(NamedTuple):
 class Posterior(NamedTuple):
     """The cells' mean masses, the log evidence, the number of free terms, and a random draw.
 
-    `draw(rng, longer)` keeps `longer` times as many terms of a series as the model that it picks.
+    `draw(rng, extra)` lengthens the series that it picks by about that share.
     """
 
     masses: Floats

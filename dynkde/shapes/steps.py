@@ -57,7 +57,7 @@ def _average_partitions(counts: Floats, flat: Floats) -> Posterior:
     # The total count says nothing about the shape, so refund what a single height is charged.
     evidence += counts @ np.log(flat) + np.log(n / _SHAPES[0, 0] + 1) / 2
 
-    def draw(rng: np.random.Generator, longer: float) -> Floats:
+    def draw(rng: np.random.Generator, extra: float) -> Floats:
         masses, j = flat.copy(), m
         while j:  # from the right, one stretch at a time
             chances = weight[j] * before

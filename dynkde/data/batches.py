@@ -9,9 +9,7 @@ from scipy.special import stdtrit
 from dynkde.data.chunks import Floats, Indices
 from dynkde.data.inputs import count, warn
 from dynkde.data.sample import Sample
-from dynkde.estimators.estimate import Provenance
 
-POINTS_AT_ONCE = 2**14  # with a row for each batch or replicate, some tens of megabytes
 _FEWEST_BLOCKS = 8  # Student's t then widens an interval by a sixth, and steeply with fewer
 _MOST_BATCHES = 64  # more would narrow it by under 2%, and each costs a refit
 _FEWEST_EPISODES = 32  # below which even the fewest blocks last under four correlation times
@@ -44,7 +42,6 @@ class Batches:
         visits = math.inf
         if block_length is None:
             excess, visits = sample.memory.shares - 1, fewest_visits(sample)
-            warn_if_short(sample, visits)
             wanted = round(math.sqrt(sample.size / (excess + 1e-9)))
             wanted = min(max(wanted, _FEWEST_BLOCKS), _MOST_BATCHES)
             block_length = 1 if sample.is_sorted else math.ceil(len(sample) / wanted)
@@ -68,19 +65,19 @@ class Batches:
         """The degrees of freedom: one less than the number of batches, if they are equal."""
         return max(1 / float(self.shares @ self.shares) - 1, 1)
 
+    @property
+    def student_freedom(self) -> float:
+        """Those of Student's t, which few visits lower."""
+        return max(min(self.freedom, self.visits - 1), 1)
+
     def student(self, level: float) -> float:
         """The size that Student's t stays within with probability `level`."""
-        return float(-stdtrit(max(min(self.freedom, self.visits - 1), 1), (1 - level) / 2))
+        return float(-stdtrit(self.student_freedom, (1 - level) / 2))
 
     def deviations(self, values: Floats) -> Floats:
         """Terms whose squares sum to the variance of the mean of `values`, a row for each batch."""
         scale = self.shares[:, None] * math.sqrt(self.inflation * (1 + 1 / self.freedom))
         return np.asarray(scale * (values - self.shares[None] @ values))
-
-
-def describes_data(made: Provenance) -> bool:
-    """Whether an estimate is of where the data were, so that time averages bear on it."""
-    return made.dynamics is None and not np.any(made.noise)
 
 
 def episodes(sample: Sample) -> float:
@@ -109,9 +106,9 @@ def fewest_visits(sample: Sample) -> float:
     return float(1 / excess)
 
 
-def warn_if_short(sample: Sample, visits: float) -> None:
-    """Say so if the series has too few episodes, or `visits`, to show its own variability."""
-    found = episodes(sample)
+def warn_if_short(sample: Sample) -> None:
+    """Say so if the series has too few episodes, or visits, to show its own variability."""
+    found, visits = episodes(sample), fewest_visits(sample)
     if found < (_FEWEST_EPISODES if sample.memory.shares > _CHANCE_MEMORY else _FEWEST_BLOCKS):
         fault = f"the data are worth only about {found:.0f} independent observation(s)"
     elif visits < _FEWEST_VISITS:
