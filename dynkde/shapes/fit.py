@@ -1,12 +1,14 @@
 """The entry point of the shape engine: from a sample to an estimate."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from dynkde.data.chunks import Floats
+from dynkde.data.chunks import Floats, without_caches
 from dynkde.data.inputs import as_sample, warn
 from dynkde.data.sample import Sample
 from dynkde.data.support import Support
@@ -78,7 +80,8 @@ def fit_shape(sample: Sample, domain: Support, noise: float = 0.0, doubt: bool =
     # Through noise the posterior is far from normal, and its median has the least L1 error.
     masses = [median(each.posterior) if noise else each.posterior.masses for each in clusters]
     method, reason = ("deconvolution", "the noise is known") if noise else ("kde", "")
-    replicates = partial(_replicates, sample, domain, level)
+    replicates = ShapeReplicates(sample, domain, level)
+    replicates.clusters = clusters
     made = Provenance(method, reason, sample, replicates=replicates, noise=level)
     return Estimate(_assemble(heaps, domain, clusters, masses), made)
 
@@ -149,22 +152,39 @@ def _assemble(
     return Mixture([density, bumps], [1 - sum(heaps.values()), sum(heaps.values())])
 
 
-def _replicates(
-    sample: Sample, domain: Support, noise: float, count: int, rng: np.random.Generator
-) -> Iterator[Density]:
+@dataclass(eq=False)
+class ShapeReplicates:
     """Draws from the posterior, rescaled for the series's memory and given local features."""
-    clusters, _ = _fit_clusters(sample, domain, noise, doubt=False)
-    sandwich = Sandwich.of(*_continuous_part(sample, domain), rng)
-    fitted = np.concatenate([each.posterior.masses for each in clusters])
-    ends = np.cumsum([len(each.posterior.masses) for each in clusters])[:-1]
-    searches = [select_features(each.counts, each.posterior) for each in clusters]
-    heaps, visits = sample.ties[0].point_masses, sample.size / sample.memory.shares
-    for _ in range(count):
-        extra = rng.pareto(_UNDERSMOOTHING)
-        stages = [own[rng.choice(len(own), p=weights)] for own, weights in searches]
-        masses = [each.draw(rng, extra) for each in stages]
-        factors = sandwich.factors(fitted, np.concatenate(masses), rng)
-        masses = [each.add_tips(own, rng) for each, own in zip(stages, masses, strict=True)]
-        masses = np.split(np.concatenate(masses) * factors, ends)
-        drawn = rng.dirichlet(visits * np.array([1 - sum(heaps.values()), *heaps.values()]))
-        yield _assemble(dict(zip(heaps, drawn[1:], strict=True)), domain, clusters, masses)
+
+    sample: Sample
+    domain: Support
+    noise: float
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    @cached_property
+    def clusters(self) -> list[Cluster]:
+        """The fits, which are made again after pickling."""
+        return _fit_clusters(self.sample, self.domain, self.noise, doubt=False)[0]
+
+    def __call__(
+        self, count: int, rng: np.random.Generator, features: bool = True
+    ) -> Iterator[Density]:
+        sample, clusters = self.sample, self.clusters
+        sandwich = Sandwich.of(*_continuous_part(sample, self.domain), rng)
+        fitted = np.concatenate([each.posterior.masses for each in clusters])
+        ends = np.cumsum([len(each.posterior.masses) for each in clusters])[:-1]
+        searches = [select_features(each.counts, each.posterior) for each in clusters if features]
+        heaps, visits = sample.ties[0].point_masses, sample.size / sample.memory.shares
+        for _ in range(count):
+            stages = [own[rng.choice(len(own), p=weights)] for own, weights in searches]
+            draws = [each.draw for each in stages] or [each.posterior.draw for each in clusters]
+            extra = rng.pareto(_UNDERSMOOTHING)
+            masses = [draw(rng, extra) for draw in draws]
+            factors = sandwich.factors(fitted, np.concatenate(masses), rng)
+            for k, stage in enumerate(stages):
+                masses[k] = stage.add_tips(masses[k], rng)
+            masses = np.split(np.concatenate(masses) * factors, ends)
+            drawn = rng.dirichlet(visits * np.array([1 - sum(heaps.values()), *heaps.values()]))
+            yield _assemble(dict(zip(heaps, drawn[1:], strict=True)), self.domain, clusters, masses)

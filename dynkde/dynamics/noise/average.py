@@ -17,6 +17,7 @@ from dynkde.dynamics.interpolated.ulam import even_mesh
 from dynkde.dynamics.noise.posterior import MapPosterior
 from dynkde.estimators.estimate import Estimate, Provenance
 from dynkde.progress import progress
+from dynkde.shapes.fit import ShapeReplicates
 from dynkde.sums.images import fold
 
 _DRAWS, _SHAPES, _BINS, _LEAST_COUNT = 16, 8, 256, 4
@@ -52,9 +53,8 @@ def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float) -> bool:
     theirs, ours = _log_likelihoods([shape, mean], made)
     if (is_free := room > 3 * shape.noise) and ours > theirs - _CHANCE:
         return False
-    shapes = (
-        list(made.replicates(_SHAPES, np.random.default_rng(0))) if made.replicates else [shape]
-    )
+    assert isinstance(made.replicates, ShapeReplicates)
+    shapes = list(made.replicates(_SHAPES, np.random.default_rng(0), features=False))
     # What a fit gains on its own draws, it also gains on the truth (as in the DIC).
     overfit = max(theirs - _log_likelihoods(shapes, made).mean(), 0)
     is_refuted = ours < theirs - _CHANCE - _PER_OVERFIT * overfit
