@@ -24,7 +24,7 @@ LEAVES = (3, 10, 40, 120)  # the forest gets whichever is best on the test rows
 TRAINING, TEST = 2000, 700  # rows, at most
 BATCHES = 10
 
-# The default was tuned on these, and on the laser.
+# The default was developed on these, and on the laser.
 TUNING = {
     "sunspots": ("datasets", "sunspot.month", "value"),
     "tree rings": ("datasets", "treering", "value"),
@@ -48,9 +48,6 @@ TUNING = {
     "river height": ("boot", "manaus", "value"),
     "train riders": ("modeldata", "Chicago", "ridership"),
     "ozone": ("texmex", "winter", "O3"),
-}
-# No constant was chosen on these.
-HELD_OUT = {
     "nitric oxide": ("texmex", "summer", "NO"),
     "sulphur dioxide": ("texmex", "winter", "SO2"),
     "particles": ("texmex", "winter", "PM10"),
@@ -69,6 +66,28 @@ HELD_OUT = {
     "page views": ("fpp2", "hyndsight", "value"),
     "sea surge": ("texmex", "wavesurge", "surge"),
     "air temperature": ("fpp2", "elecdemand", "Temperature"),
+    "Innsbruck rain": ("crch", "RainIbk", "rain"),
+    "Chicago rain": ("modeldata", "Chicago", "percip"),
+    "hotel rates": ("modeldata", "hotel_rates", "avg_price_per_room"),
+    "nights booked": ("modeldata", "hotel_rates", "stays_in_week_nights"),
+    "miles run": ("Stat2Data", "Marathon", "Miles"),
+    "storm winds": ("dplyr", "storms", "wind"),
+    "city visibility": ("mosaicData", "Weather", "low_vis"),
+}
+# No constant or rule was chosen on these.
+HELD_OUT = {
+    "half-hourly demand": ("forecast", "taylor", "x"),
+    "storm pressure": ("dplyr", "storms", "pressure"),
+    "city pressure": ("mosaicData", "Weather", "avg_hg"),
+    "city gusts": ("mosaicData", "Weather", "high_wind"),
+    "Chicago heaviest rain": ("modeldata", "Chicago", "percip_max"),
+    "Chicago wet hours": ("modeldata", "Chicago", "weather_rain"),
+    "Chicago daily range": ("modeldata", "Chicago", "temp_change"),
+    "booking lead times": ("modeldata", "hotel_rates", "lead_time"),
+    "flight times": ("nycflights13", "flights", "air_time"),
+    "forecast rain": ("crch", "RainIbk", "rainfc.1"),
+    "IBM returns": ("Ecdat", "CRSPday", "ibm"),
+    "stations reporting": ("datasets", "quakes", "stations"),
 }
 
 
@@ -100,6 +119,12 @@ def quantile_crps(quantiles: Floats, y: Floats) -> Floats:
     return 2 * np.maximum(LEVELS * misses, (LEVELS - 1) * misses).mean(axis=1)
 
 
+def recorded(quantiles: Floats, y: Floats) -> Floats:
+    """The nearest values that were recorded. A forest's quantiles are such values already."""
+    values = np.unique(y)
+    return values[np.searchsorted((values[1:] + values[:-1]) / 2, quantiles)]
+
+
 def split(series: Floats, order: int) -> tuple[Floats, Floats, Floats, Floats]:
     x, y = dk.lagged_pairs(series[: TRAINING + TEST + order], order=order)
     x, n = x.reshape(len(y), order), len(y) * TRAINING // (TRAINING + TEST)
@@ -125,7 +150,10 @@ def scores() -> dict[str, Any]:
     cases = []
     for (name, values), order in product(series.items(), (1, 4)):
         *data, outcomes = split(values, order)
-        own = quantile_crps(ours(*data), outcomes)
+        quantiles = ours(*data)
+        own, rounded = (
+            quantile_crps(q, outcomes) for q in (quantiles, recorded(quantiles, data[1]))
+        )
         rivals = np.array([quantile_crps(forest(*data, leaf), outcomes) for leaf in LEAVES])
         best = rivals.mean(axis=1).argmin()
         ratio, error = compare(own, rivals[best])
@@ -135,6 +163,7 @@ def scores() -> dict[str, Any]:
             | {"dynkde": own.mean(), "forest": rivals[best].mean(), "leaf": LEAVES[best]}
             | {"ratio": ratio, "standard_error": error}
             | {"fair_ratio": fair_ratio, "fair_standard_error": fair_error}
+            | {"rounded_ratio": compare(rounded, rivals[best])[0]}
         )
         print("{series:22} order {order}: {ratio:.3f} ± {standard_error:.3f}".format(**cases[-1]))
     ratios = [case["ratio"] for case in cases]

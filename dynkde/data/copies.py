@@ -11,6 +11,7 @@ from dynkde.data.ties import FEW_VALUES, Ties
 _MANY_COPIES = 30  # of each row: more than a chain usually makes, and costly to believe wrongly
 # Tied pairs for each touching pair. Rounding alone needs steps of 1.7, and of 3, deviations.
 _UNLIKELY, _VERY_UNLIKELY = 2, 8
+_HEAP = 5  # times the usual count; copying raises every count, so a few heaps are no sign of it
 _FEWEST_FOR_FACTOR = 48  # distinct rows; a design with fewer may fill them equally on purpose
 
 
@@ -58,6 +59,7 @@ class TiedRows:
         rows = self._points[self._is_new]
         steps = np.transpose([each.widths(u) for each, u in zip(self._ties, rows.T, strict=True)])
         counts = np.where(self._is_point_mass[self._is_new], 1, self._counts)
+        counts = counts.clip(max=_HEAP * max(np.median(counts), 1))
 
         def touching_pairs(axis: int) -> float:
             order = np.lexsort(np.roll(rows, -axis, axis=1).T)
