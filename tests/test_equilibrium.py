@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse, stats
+from scipy import signal, sparse, stats
 
 import dynkde as dk
 from benchmarks.landscapes import Landscape
@@ -152,8 +152,17 @@ def test_a_cliff_that_the_smooth_model_cannot_draw_is_kept():
         {"x": np.repeat([0, 60, 120], 1000) + NORMAL.rvs(3000, 0)},
         {"x": np.sin(np.arange(5000) / 100)},
         walk(dk.maps.ar1(0.3), np.full(30, 3.0), 1000),
+        walk(dk.maps.ar1(0.9), np.full(30, 3.0), 5),
     ],
-    ids=["settled", "stacked", "panel", "stacked far apart", "smooth", "long, from one start"],
+    ids=[
+        "settled",
+        "stacked",
+        "panel",
+        "stacked far apart",
+        "smooth",
+        "long, from one start",
+        "few",
+    ],
 )
 @pytest.mark.filterwarnings("error")
 def test_rows_that_need_no_model_get_none(data):
@@ -292,6 +301,9 @@ def test_a_free_energy_is_blank_where_no_data_were():
     np.testing.assert_allclose(energy[near], (u[near] - 8) ** 2 / 10, atol=0.03)
     plane = dk.KDE(bandwidth=0.5).fit(x.reshape(-1, 2))
     assert dk.plot.free_energy(plane, ax=plt.subplots()[1]).collections
+    ax = dk.plot.free_energy(plane.marginal(0), data=x[x > 0], ax=plt.subplots()[1])
+    u, energy = ax.lines[0].get_data()
+    assert energy.mask[u < 0].all()
     with pytest.raises(ValueError, match="marginal"):
         dk.plot.free_energy(dk.KDE(bandwidth=1.0).fit(x[:9].reshape(3, 3)))
     plt.close("all")
@@ -509,3 +521,43 @@ def test_a_markov_series_is_seldom_distrusted(phi, n):
 def test_newtons_method_copes_with_a_mobility_that_varies_greatly():
     data = walk(dk.maps.ar1(0.98), NORMAL.rvs(400, 1) + 1, 30)
     assert "diffusion" in equilibrium(np.sinh(data["x"]), data["groups"]).reason
+
+
+@pytest.mark.parametrize(("quick", "share", "least"), [(0, 0.008, 0.99), (0.6, 0.025, 0.85)])
+def test_the_past_is_asked_at_several_distances(quick, share, least):
+    fits = [dk.TransferOperator().fit(hidden(0.98, quick, share, 10_000, k)) for k in range(20)]
+    assert np.mean([distrust(fit.transition_, fit.counts_.sample) for fit in fits]) > least
+
+
+def test_an_interval_allows_for_slight_inertia():
+    kicks = [dk.maps.ar1(0.1).orbit(40_000, rng=seed) for seed in range(5)]
+    found = [slowest(dk.TransferOperator().fit(signal.lfilter([1], [1, -0.9], u))) for u in kicks]
+    assert all(10.5 < each.estimate < each.high < 20 for each in found)
+    assert sum(each.low < -1 / np.log(0.9) for each in found) >= 4
+
+
+def test_longer_stretches_mend_every_slow_mode():
+    three = Landscape(lambda x: 1.3 * x**2 * (x**2 - 2.2) ** 2 + 0.4 * x, (1.5,), substeps=2)
+    data = short_runs(three)
+    clean = dk.TransferOperator().fit(**data).timescales(2)
+    best = equilibrium(np.random.default_rng(1).normal(data["x"], 0.15), data["groups"])
+    np.testing.assert_allclose(best.dynamics.timescales(2), clean, rtol=0.2)
+
+
+def test_a_constant_mobility_is_recognised():
+    model = Diffusion(as_sample(**short_runs(WELLS, 400)), as_support(), 1)
+    assert np.abs(model._rough.mean[40:60]).max() < 0.003  # the terms of b
+
+
+def test_a_diffusions_density_is_a_curve_and_not_steps():
+    chain = diffusion(np.column_stack([dk.maps.ar1(0.9).orbit(5000, rng=k) for k in (0, 1)]))
+    centre = chain.mesh.place(chain.mesh.locate(np.array([[1.0, 0.0]])))[0]
+    inner, outer = chain.stationary().pdf(centre + np.array([[-0.05, 0], [0.05, 0]]))
+    assert inner / outer == pytest.approx(np.exp(0.1 * centre[0]), abs=0.04)
+
+
+def test_a_smoothed_chain_spreads_each_cell_and_reaches_beyond_the_data():
+    operator = dk.TransferOperator("kernel", cells=16, bandwidth=(0.005, 0.005), support=(0, 1))
+    fit = operator.fit(dk.maps.doubling().orbit(3000, rng=0)).stationary()
+    assert dk.density_error(fit, stats.uniform()) < 0.03
+    assert dk.TransferOperator("kernel").fit(AR[:300]).stationary().cdf(AR[:300].min()) > 1e-4

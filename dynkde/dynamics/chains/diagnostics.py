@@ -83,6 +83,7 @@ def distrust(chain: MarkovChain, sample: Sample) -> float:
 
     Given the present, the past should say nothing of the next step. The partial covariance of the
     two, over the step's variance, is about the share by which the chain relaxes too quickly.
+    Inertia makes it negative, and shows so plainly that it needs no benefit of the doubt.
     """
     values, functions = chain.spectrum(2)
     psi = np.real_if_close(functions[:, -1])[chain.mesh.locate(sample.points)]
@@ -98,7 +99,7 @@ def distrust(chain: MarkovChain, sample: Sample) -> float:
         share, error = sums.sum(), np.sqrt(len(sums)) * sums.std()
         if abs(share) - chain.blur > max(_GRAVE, _PROOF * error):
             return 1.0
-        if share - chain.blur > _SLIGHT + _HINT * error:
+        if abs(share) - chain.blur > _SLIGHT + error * (_HINT if share > 0 else _PROOF):
             verdict = 0.5
     return verdict
 

@@ -103,13 +103,12 @@ class Diffusion:
         Returns the peak in the new terms, the matrix that takes a change in them back, and the
         log-likelihood's information and pull, as `Normal` takes them.
         """
-        gradient, information, means = self._derivatives(self._peak)
+        gradient, information, log_sums, means = self._derivatives(self._peak)
         at_cells, count = self._basis[: len(a)], a.shape[1]
         centred = a - np.average(a, axis=0, weights=self._departures)
         weighted = centred.T * self._departures
         project = linalg.solve(weighted @ centred + np.diag(1 / variances[:count]), weighted)
         origin, forth = self._peak.copy(), np.eye(len(self._peak))
-        log_sums = self._chances(self._peak)[1]
         origin[:count] += origin[:count] + project @ (log_sums - at_cells @ self._peak)
         forth[:count] += forth[:count] + project @ (means - at_cells)
         back = linalg.inv(forth)
@@ -145,15 +144,15 @@ class Diffusion:
         sums = np.bincount(self._i, weights)
         return weights / sums[self._i], tops + np.log(sums)
 
-    def _derivatives(self, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log-likelihood's gradient, the information, and the gradient of each log Z_i."""
-        chances = self._chances(coefficients)[0]
+    def _derivatives(self, coefficients: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The log-likelihood's gradient, the information, and each log Z_i with its gradient."""
+        chances, log_sums = self._chances(coefficients)
         sums = sparse.csr_array((chances, np.arange(len(chances)), self._bounds))
         means = (sums @ self._features) @ self._basis
         expected = self._features.T.multiply(chances * self._departures[self._i])
         squares = self._basis.T @ ((expected @ self._features) @ self._basis)
         gradient = self._observed @ self._basis - self._departures @ means
-        return gradient, squares - means.T @ (self._departures[:, None] * means), means
+        return gradient, squares - means.T @ (self._departures[:, None] * means), log_sums, means
 
     def _maximise(self, coefficients: Floats, variances: Floats) -> Floats:
         """Newton's method for the most probable coefficients, with steps halved until they gain."""
@@ -163,7 +162,7 @@ class Diffusion:
             return likelihood - np.sum(at**2 / variances) / 2
 
         for _ in range(_MOST_ITERATIONS):
-            gradient, information, _ = self._derivatives(coefficients)
+            gradient, information, *_ = self._derivatives(coefficients)
             slope = gradient - coefficients / variances
             change = Normal.of(information, slope, variances).mean
             level, promised = height(coefficients), slope @ change / 2

@@ -90,7 +90,7 @@ def _from_chain(
     """Mend the chain if the steps are not Markov, and let it or the rows fix the shares."""
     chain, domain, scatter = fitted, fitted.mesh.domain, ()
     how = "the steps fit a reversible diffusion" if fitted.smooth else "the steps are counted"
-    if not doubt and (fitted.lag > 1 or distrust(fitted, sample) == 1):
+    if distrust(fitted, sample) == 1:
         projection = Projection(sample, domain)
         chain, chains = projection.chain(), projection.replicates
         # Hidden coordinates add an error that the crossings do not show.

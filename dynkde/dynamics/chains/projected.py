@@ -23,8 +23,8 @@ from dynkde.dynamics.chains.chain import Complexes, MarkovChain, by_modulus
 from dynkde.dynamics.chains.counted import Counts, block_weights, counting_mesh
 from dynkde.dynamics.chains.diagnostics import run_length
 
-_MOST_MODES = 4
-_SLOW = 0.5  # a mode with a smaller eigenvalue has mostly faded after two lags
+_MODES = 4  # at most, which serves five wells
+_SLOW = 0.5  # a mode that keeps less than this over the wait is lost in the noise
 _LAGS_IN_RUN = 6  # fewer leave a short run too few stretches; more bias the relaxation time
 _LAGS_IN_MEMORY = 4  # shorter lags leave a bias in the relaxation time, and longer ones add noise
 _WAIT = 0.55  # more lags for each factor e in a run's length, which keep the error about the same
@@ -53,10 +53,10 @@ class Projection:
         lag = max(int(rows), 1)
         self._counts = counts = Counts(sample, counting_mesh(sample, domain, lag), lag)
         self._plain, self._step, self._length = counts.chain(reversible=True), step or lag, length
-        values, functions = self._plain.spectrum(1 + _MOST_MODES)
-        self._slow = functions.real[counts.states, 1 : max(np.sum(values.real > _SLOW), 2)]
-        running = np.cumsum(self._slow, axis=0)
-        self._means = (running[lag:] - running[:-lag] + self._slow[:-lag]) / (lag + 1)
+        self._values, functions = (each.real[..., 1:] for each in self._plain.spectrum(_MODES + 1))
+        self._psi = functions[counts.states]
+        running = np.cumsum(self._psi, axis=0)
+        self._means = (running[lag:] - running[:-lag] + self._psi[:-lag]) / (lag + 1)
 
     def chain(self, wait: float = 1.0, resampled: Floats | None = None) -> MarkovChain:
         """The chain of the reweighted steps, after a wait of so many lags."""
@@ -64,9 +64,10 @@ class Projection:
         span = np.clip(round((2 + wait) * lag), self._step, self._length)
         first, last = self._counts.sample.lagged(span)
         base = np.ones(len(first)) if resampled is None else resampled[first]
-        before, starts = self._means[first], self._slow[last - lag]
+        modes = max(np.sum(self._values > _SLOW ** (1 / wait)), 1)
+        before, starts = self._means[first, :modes], self._psi[last - lag, :modes]
         before = base[:, None] * (before - np.average(before, axis=0, weights=base))
-        moves = self._slow[last] - starts
+        moves = self._psi[last, :modes] - starts
         weights = base - before @ np.linalg.lstsq(moves.T @ before, base @ moves)[0]
         places = states[last - self._step], states[last]
         flows = sparse.csr_array((weights, places), shape=(len(mesh),) * 2)
