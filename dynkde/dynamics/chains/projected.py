@@ -71,7 +71,7 @@ class Projection:
         weights = base - before @ np.linalg.lstsq(moves.T @ before, base @ moves)[0]
         places = states[last - self._step], states[last]
         flows = sparse.csr_array((weights, places), shape=(len(mesh),) * 2)
-        masses = (flows.sum(axis=0) + flows.sum(axis=1)).clip(0)
+        masses = (flows.sum(axis=0) + flows.sum(axis=1)).clip(1e-9)  # a finite free energy
         flows = flows.maximum(0) + 1e-9 * self._plain.matrix  # for cells that have no steps left
         chain = ProjectedChain(mesh, flows, self._step, masses / masses.sum())
         values = 1 + np.linalg.eigvals(np.linalg.lstsq(before.T @ starts, before.T @ moves)[0]) + 0j
