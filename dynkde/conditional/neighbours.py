@@ -27,13 +27,14 @@ class Neighbours:
         weights, nearest = self._nearest(points, COUNT + 1)
         weights *= np.abs(times[nearest] - times) > gap
         weights /= weights.sum(axis=0) + 1e-300
-        misses = np.sqrt(np.maximum((rows.y - rows.y[nearest]) ** 2, rows.steps**2 / 12))
-        densities = np.array([(weights * bell(misses / h)).sum(axis=0) / h for h in _WIDTHS])
+        # Kernels narrower than the rounding would win by hitting tied values exactly.
+        misses, widths = rows.y - rows.y[nearest], _WIDTHS.clip(min=rows.steps.mean())
+        densities = np.array([(weights * bell(misses / h)).sum(axis=0) / h for h in widths])
         densities += rows.outliers
         # The local weights would flatter the neighbours, so they are judged with constant ones.
         gains = np.array([np.log1p(w * (densities / rival - 1)) @ rows.counts for w in _SHARES])
         j, k = np.unravel_index(gains.argmax(), gains.shape)
-        self.gain, self.width, self.density = gains[j, k], _WIDTHS[k], densities[k]
+        self.gain, self.width, self.density = gains[j, k], widths[k], densities[k]
         share = np.full(len(rival), _SHARES[j])
         for _ in range(_ROUNDS):
             self.credits = share * self.density / (share * self.density + (1 - share) * rival)
