@@ -77,9 +77,8 @@ class Pilot:
         """
         if self.pairs.columns([-1]).is_sorted:
             return 1.0
-        series = self.residuals, self.z
-        sides = (self.pairs.moved(1.0 * (each > np.median(each, axis=0))) for each in series)
-        return min(_LONGEST_MEMORY, *(each.memory.shares for each in sides))
+        sides = (np.where(u > np.median(u, axis=0), 1.0, 0.0) for u in (self.residuals, self.z))
+        return min(_LONGEST_MEMORY, *(self.pairs.moved(each).memory.shares for each in sides))
 
     def split(self, count: int, key: Floats, is_apart: Mask) -> Training:
         """Start `count` experts, each with an equal slice of the rows in the order of `key`.

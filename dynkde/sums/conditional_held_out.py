@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import toeplitz
+from scipy.ndimage import correlate1d
 
 from dynkde.data.chunks import CHUNK, Floats, Indices, slices
 from dynkde.data.sample import Sample
@@ -13,7 +14,8 @@ from dynkde.sums.conditional import SPLINE_VARIANCE, bell, local_weights
 from dynkde.sums.spectrum import close_gaps
 
 _LONGEST_STRETCH = 24  # bandwidths; no kernel that shares a grid spans it
-_MAX_CELLS = 2048  # on each axis
+_MAX_CELLS = 2**21
+_MAX_MATRIX = 512  # cells on an axis, up to which a matrix product is the fastest blur
 _MAX_BINNED_GAP = {"ml": 50, "cv": 8}  # they cost gap and gap² passes over the data
 
 
@@ -116,8 +118,8 @@ class LeaveOut:
         if not self._binnable:
             return None
         across, up = _Axis(self.x[:, 0], hx), _Axis(self.y, hy)
-        fits = max(across.size, up.size) <= _MAX_CELLS
-        return (across, up) if fits and across.size * up.size <= len(self.y) ** 2 / 4 else None
+        cells = across.size * max(up.size, across.size if self.method == "cv" else 0)
+        return (across, up) if cells <= min(_MAX_CELLS, len(self.y) ** 2 // 4) else None
 
     def _binned(self, hxs: Floats, hys: Floats, across: "_Axis", up: "_Axis") -> Floats:
         """Every row's losses from a grid, or NaN where the grid cannot be trusted.
@@ -185,4 +187,7 @@ class _Axis:
         """Sum bell(distance / h) along the last axis, less the blur that two stencils add."""
         width = np.sqrt(h**2 - 2 * SPLINE_VARIANCE * self.step**2)
         taps = bell(np.arange(self.size) * self.step / width) * (h / width)
-        return np.asarray(grid @ toeplitz(np.where(taps > 1e-20, taps, 0)))  # tiny taps are slow
+        if self.size <= _MAX_MATRIX:
+            return np.asarray(grid @ toeplitz(np.where(taps > 1e-20, taps, 0)))  # tiny is slow
+        taps = taps[taps > 1e-8]
+        return correlate1d(grid, np.r_[taps[:0:-1], taps], mode="constant")
