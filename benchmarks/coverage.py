@@ -61,6 +61,10 @@ def copula(law: Any, phi: float, n: int, ndim: int = 1) -> Draw:
     return draw
 
 
+def noisy(law: Any, n: int, noise: float) -> Draw:
+    return lambda rng: law.ppf(rng.random(n)) + noise * rng.standard_normal(n)
+
+
 def orbit(system: Any, n: int, noise: float = 0.0) -> Draw:
     return lambda rng: system.orbit(n, noise=noise, rng=rng)
 
@@ -87,9 +91,9 @@ def short_runs(process: Any, runs: int, steps: int) -> Draw:
     return draw
 
 
-def hidden(n: int) -> Draw:
+def hidden(n: int, quick_phi: float = 0.9) -> Draw:
     """A standard normal series that is not Markov: a slow autoregression plus a quick one."""
-    slow, quick = (copula(stats.norm(), phi, n) for phi in (0.99, 0.9))
+    slow, quick = (copula(stats.norm(), phi, n) for phi in (0.99, quick_phi))
     return lambda rng: 0.8 * slow(rng) + 0.6 * quick(rng)
 
 
@@ -115,6 +119,10 @@ def kde(**options: Any) -> Callable[[Floats], Estimate]:
     return lambda x: dk.KDE(**options).fit(x)
 
 
+def operator(**options: Any) -> Callable[[Floats], Estimate]:
+    return lambda x: dk.TransferOperator(**options).fit(x).stationary()
+
+
 def settled(**options: Any) -> Callable[[Floats], Estimate]:
     return partial(dk.invariant_density, **options)
 
@@ -132,6 +140,7 @@ def cases() -> dict[str, Case]:
     unit, positive = {"support": (0, 1)}, {"support": (0, None)}
     lyapunov = lambda model: model.lyapunov()  # noqa: E731
     timescale = lambda model: model.timescales(1)[0]  # noqa: E731
+    slowest = timescale, -1 / np.log(0.99)
     curved = SYSTEMS["ripples"]
     stretch = lyapunov, stats.entropy([0.4, 0.6])  # its branches take these shares of the mass
     independent = copula(normal, 0, 500)
@@ -193,11 +202,11 @@ def cases() -> dict[str, Case]:
             switching(6, 4000), wells, kde(support=(-6, 6)), 100, well
         ),
         "noise 0.3: exponential": Case(
-            lambda rng: rng.exponential(size=3000) + 0.3 * rng.standard_normal(3000),
-            decay,
-            settled(**positive, noise=0.3),
-            80,
-            end,
+            noisy(decay, 3000, 0.3), decay, settled(**positive, noise=0.3), 60, end
+        ),
+        "noise 0.4: two peaks": Case(noisy(wells, 3000, 0.4), wells, settled(noise=0.4), 60, well),
+        "noise 0.3: a peak a third as wide": Case(
+            noisy(spike, 3000, 0.3), spike, settled(noise=0.3), 60, {"peak": 1.0}
         ),
         "settled: Gauss map": Case(
             orbit(gauss, 2000),
@@ -235,14 +244,18 @@ def cases() -> dict[str, Case]:
             settled(groups=np.repeat(np.arange(200), 50)),
             60,
         ),
-        "settled: hidden coordinate": Case(
-            hidden(10_000), normal, settled(), 40, centre, (timescale, -1 / np.log(0.99))
+        "settled: hidden coordinate": Case(hidden(10_000), normal, settled(), 80, centre, slowest),
+        "settled: hidden coordinate, a quarter as slow": Case(
+            hidden(20_000, 0.96), normal, settled(), 40, centre, slowest
+        ),
+        "operator: hidden coordinate": Case(
+            hidden(10_000), normal, operator(), 60, centre, slowest
         ),
         "settled: AR(1) 0.9": Case(orbit(drifting, 2000), normal, settled(), 100, centre),
         "operator: AR(1) 0.9": Case(
             orbit(drifting, 2000),
             normal,
-            lambda x: dk.TransferOperator().fit(x).stationary(),
+            operator(),
             100,
             centre,
             (timescale, -1 / np.log(0.9)),
@@ -250,7 +263,7 @@ def cases() -> dict[str, Case]:
         "operator: wells, 6 crossings": Case(
             switching(6, 4000),
             wells,
-            lambda x: dk.TransferOperator(reversible=True).fit(x).stationary(),
+            operator(reversible=True),
             40,
             well,
             (timescale, -1 / np.log(1 - 2 * 6 / 4000)),

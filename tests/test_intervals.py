@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 import dynkde as dk
 from dynkde.data.inputs import as_sample
-from dynkde.distributions import as_density
+from dynkde.distributions import PiecewiseDensity, as_density
 from dynkde.estimators.estimate import Estimate, Provenance
 
 DATA = as_sample(np.random.default_rng(0).normal(size=100))
@@ -157,3 +157,14 @@ def test_the_bootstrap_of_few_blocks_has_students_width():
     draws = [sample.resample(rng).masses @ sample.points[:, 0] for _ in range(2000)]
     width = np.ptp(np.quantile(draws, [0.025, 0.975]))
     assert width == pytest.approx(2 * stats.t.ppf(0.975, 7) * stats.sem(means), rel=0.22)
+
+
+def test_a_simultaneous_band_reaches_past_a_rare_kind_of_replicate():
+    def replicates(count, rng):
+        heights = np.where(rng.random((count, 10)) < 0.04, 2, 1) + rng.normal(0, 0.05, (count, 10))
+        return [PiecewiseDensity(np.arange(11), each) for each in heights]
+
+    flat, points = PiecewiseDensity([0, 10], [1]), np.arange(10) + 0.5
+    made = Provenance("rare bumps", "", as_sample(flat.sample(500, 0)), replicates=replicates)
+    each, joint = (dk.confidence_band(Estimate(flat, made), points, 0.95, s) for s in (False, True))
+    assert np.all(joint.high > each.high)

@@ -19,6 +19,7 @@ from dynkde.shapes.fit import fit_shape
 from dynkde.shapes.observation import blur
 from dynkde.shapes.posterior import Observation
 from dynkde.shapes.priors import PRIOR, SPECTRA
+from dynkde.shapes.sandwich import Sandwich
 
 LEVELS = np.linspace(0.001, 0.999, 201)
 GOLDEN = dk.maps.beta((1 + 5**0.5) / 2)
@@ -367,6 +368,47 @@ def test_replicates_cover_a_density_that_is_in_no_family():
 )
 def test_replicates_reach_the_tip_of_a_local_feature(law, tips):
     assert coverage(lambda rng: law.ppf(rng.random(8000)), law, tips, (-50, 50)) > 0.8
+
+
+def test_replicates_reach_a_bump_that_the_estimate_passes_over():
+    u = np.linspace(0, 1, 1001)
+    law = PiecewiseDensity.through(u, 1 + 0.3 * np.exp(-(((u - 0.7) / 0.015) ** 2) / 2))
+    assert coverage(lambda rng: law.sample(5000, rng), law, [0.7], (0, 1)) > 0.55
+
+
+def test_replicates_find_both_features_of_a_trapezoid():
+    law, corners = stats.trapezoid(0.3, 0.8), np.array([0.3, 0.8])
+    misses = []
+    for rng in np.random.default_rng(0).spawn(4):
+        fit = shape(law.rvs(40_000, random_state=rng), (0, 1))
+        drawn = np.array([each.pdf(corners) for each in fit.provenance_.replicates(40, rng)])
+        misses.append(np.mean(np.abs(drawn / law.pdf(corners) - 1)))
+    assert np.mean(misses) < 0.028
+
+
+def test_features_of_curves_leave_the_replicates_of_a_step_alone():
+    x = PiecewiseDensity([0, 0.5, 1], [1.5, 0.5]).sample(5000, rng=0)
+    band = dk.confidence_band(shape(x, (0, 1)), [0.45, 0.55])
+    assert np.all(band.high - band.low < 0.2)
+
+
+def test_replicates_do_not_lengthen_a_series_of_few_terms():
+    (cluster,) = shape(draws(stats.norm()), None).provenance_.replicates.clusters
+    fit, rng = cluster.posterior, np.random.default_rng(0)
+    plain, longer = (
+        np.median([np.abs(fit.draw(rng, extra) - fit.masses).sum() for _ in range(100)])
+        for extra in (0, 3)
+    )
+    assert longer < 1.3 * plain
+
+
+def test_few_blocks_give_the_shares_the_tails_of_students_t():
+    rng, fitted = np.random.default_rng(0), np.ones(24)
+    sandwich = Sandwich(np.eye(12), freedom=3)
+    drawn = fitted + 1e-3 * rng.standard_normal((4000, 1)) * np.repeat([1, -1], 12)
+    moved = np.array([each * sandwich.factors(fitted, each, rng) for each in drawn])
+    ratios = np.abs(moved[:, 0] / moved[:, -1] - 1) / 2e-3
+    assert np.quantile(ratios, 0.95) == pytest.approx(stats.t(3).ppf(0.975), rel=0.1)
 
 
 def test_features_widen_the_band_of_a_smooth_density_only_a_little(monkeypatch):

@@ -92,8 +92,6 @@ def select_features(counts: Observation, posterior: Posterior) -> tuple[list[Sta
             return stages, softmax(log_weights)
         log_weights.append(log_weights[-1] + gain)
         draw, chosen = partial(draw_with, chosen, chances), [*chosen, int(chances.argmax())]
-        # A twin of that feature would cost no evidence, and so be chosen next.
-        shares[np.abs(np.arange(len(fitted)) - chosen[-1] % len(fitted)) < _STRETCH] = 1e-99
 
 
 def _weigh(models: Models, features: Floats) -> Floats:
