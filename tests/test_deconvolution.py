@@ -125,6 +125,13 @@ def test_a_right_level_is_kept_where_our_shapes_cannot_follow():
     assert deconvolve(noisy(truth.sample(10_000, rng=0), 0.02), 0.02, (0, 1)).noise == 0.02
 
 
+@pytest.mark.filterwarnings("ignore:the data suggest")
+def test_a_right_level_is_not_lowered_because_a_higher_one_looks_simpler():
+    for rng in np.random.default_rng(0).spawn(8):
+        x = rng.choice([-2, 2], 3000) + rng.normal(0, np.hypot(0.5, 0.4), 3000)
+        assert deconvolve(x, 0.4).noise == pytest.approx(0.4, rel=0.2)
+
+
 def test_a_right_level_is_kept_on_narrow_peaks():
     truth = peaks(np.arange(20) / 4, 0.01)
     estimate = deconvolve(noisy(truth.sample(5000, rng=0), 0.02), 0.02)

@@ -54,16 +54,20 @@ def choose_level(stated: float, fit: Callable[[float], list[Cluster]]) -> float:
         return sum(each.posterior.evidence for each in fit(level))
 
     # If some density fits far better through the stated level, the fault lies with our shapes.
-    if not any(
-        likelihood(rival) + evidence(rival) > likelihood(stated) + evidence(stated) + _DISBELIEF
-        and likelihood(rival) > likelihood(stated, _EM_STEPS) - _DISBELIEF
+    favoured = [
+        rival
         for rival in stated * np.array(_RIVALS)
-    ):
+        if likelihood(rival) + evidence(rival) > likelihood(stated) + evidence(stated) + _DISBELIEF
+        and likelihood(rival) > likelihood(stated, _EM_STEPS) - _DISBELIEF
+    ]
+    if not favoured:
         return stated
     # Both are nearly flat over low levels and may have one sharp peak, so search on grids.
     levels = stated * 1.2 ** np.arange(-7, 7)
     rough = min(max(levels, key=likelihood), max(levels, key=evidence))
-    return float(max(rough * 1.2 ** (np.arange(-3, 4) / 4), key=evidence))
+    found = float(max(rough * 1.2 ** (np.arange(-3, 4) / 4), key=evidence))
+    # Signs that point both ways, as for normal peaks, mean that the data do not fix the level.
+    return found if any((found > stated) == (rival > stated) for rival in favoured) else stated
 
 
 def push_forward(sample: Sample, cluster: Cluster) -> Cluster:
