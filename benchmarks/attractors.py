@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import stats
 
 SIZE, BINS = 2000, 100
 _BURN_IN = 400
@@ -41,6 +42,25 @@ class System:
         truth = self.runs[:, 0].ravel() + sd[0] * rng.normal(size=self.runs[:, 0].size)
         x = self.runs[:, :, seed] + sd * rng.normal(size=(SIZE, len(sd)))
         return x, scorer(truth)
+
+    def records(self, noise):
+        """A function that draws a run with noise, and the law of its first column."""
+        sd = noise * np.ptp(self.runs, axis=(0, 2))
+        counts, edges = np.histogram(np.random.default_rng(0).normal(self.runs[:, 0], sd[0]), 400)
+        law = stats.rv_histogram((counts, edges), density=False)
+        return lambda rng: rng.normal(rng.choice(self.runs, axis=2), sd), law
+
+    def lyapunov(self, steps=600, apart=1e-8):
+        """The largest exponent, from pairs of nearby walkers that feel the same shocks."""
+        x, logs = self.runs[-1], []
+        tangents = np.ones_like(x)
+        for seed in range(steps):
+            x, near = (self.step(u, np.random.default_rng(seed)) for u in (x, x + apart * tangents))
+            x, tangents = np.array(x), np.subtract(near, x)
+            lengths = np.linalg.norm(tangents, axis=0)
+            logs.append(np.log(lengths / apart))
+            tangents /= lengths
+        return float(np.mean(logs[100:]))
 
 
 def scorer(truth, bins=BINS):

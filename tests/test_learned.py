@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 
 import dynkde as dk
+from dynkde.conditional.basis import spread_out
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.dynamics.judge import weigh_run
-from dynkde.dynamics.learned.bumps import Bumps, Regression, spread_out
+from dynkde.dynamics.learned.bumps import Bumps, Regression
 from dynkde.dynamics.learned.fit import fit_learned
 from dynkde.dynamics.learned.screen import choose_lag
 from dynkde.estimators.estimate import Declined
@@ -87,6 +88,7 @@ def test_the_marginals_of_an_attractor_are_sharp(plane):
     for axis in 0, 1:
         smoothed = error(dk.KDE().fit(PLANE[:, axis]), TRUTH[:, axis])
         assert error(plane.marginal(axis), TRUTH[:, axis]) < smoothed / 8
+    assert plane.dynamics.density.counts[0].sum() * 32 > 2e6  # a precise step gets the long run
     product = plane.expect(lambda p: p[:, 0] * p[:, 1])
     assert product == pytest.approx(np.prod(TRUTH, axis=1).mean(), abs=2e-3)
 
@@ -215,7 +217,7 @@ def test_the_judge_tells_a_right_run_from_a_wrong_one():
 def test_a_right_run_is_believed_though_the_data_lingered_in_one_well():
     rng, wells = np.random.default_rng(0), dk.maps.metropolis(means=(-2, 2), sds=0.5).density
     run = wells.sample(400 * 32 * 16, rng).reshape(400, 32, 16, 1)
-    left = np.repeat([0.8, 0.5, 0.7, 0.4, 0.75, 0.65, 0.5, 0.7], 250)  # 2.4 standard errors off
+    left = np.repeat([0.95, 0.4, 0.85, 0.3, 0.9, 0.8, 0.5, 0.9], 250)  # 2.3 standard errors off
     x = rng.normal(np.where(rng.random(2000) < left, -2, 2), 0.5)
     assert weigh_run(run, as_sample(x), [dk.KDE().fit(x)], 0, 1e-4, 1) > 0.95
 
@@ -242,7 +244,10 @@ NOTHING_TO_LEARN = {
     "two regimes": (np.r_[PLANE[:400, 0], PLANE[400:, 0] / 2 + 1], "strays"),
     "jumps": (dk.maps.gauss().orbit(1000, rng=0), "too rough"),
     "censored": (PLANE[:, 0].clip(max=1.0), "point mass"),
-    "a line": (np.sin(0.7 * np.arange(1000)), "hardly better than a line"),
+    "a line": (
+        np.sin(np.outer(np.arange(1000), [0.7, 0.31])).sum(axis=1),
+        "hardly better than a line",
+    ),
     "very long": (RNG.random(2**17 + 1), "as long as a run"),
     "short": (PLANE[:100], "too few"),
     "sorted": (np.sort(PLANE[:, 0]), "sorted"),

@@ -7,14 +7,15 @@ import pytest
 from scipy import stats
 
 import dynkde as dk
+from dynkde.conditional.basis import spread_out
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
-from dynkde.dynamics.learned.bumps import Bumps, spread_out
+from dynkde.dynamics.learned.bumps import Bumps
 from dynkde.dynamics.learned.fit import fit_learned
 from dynkde.dynamics.learned.noise import separate_noise
 from dynkde.dynamics.learned.run import tabulate
 from dynkde.dynamics.learned.screen import choose_lag
-from dynkde.dynamics.learned.search import propose_steps
+from dynkde.dynamics.learned.search import _add_kinks, _fit, propose_steps
 from dynkde.dynamics.learned.step import MEMBERS, fit_step, states_of
 from dynkde.dynamics.learned.units import Units
 from dynkde.estimators.estimate import Declined
@@ -91,6 +92,13 @@ def test_members_that_differ_in_broad_shape_are_not_lost_in_fine_chance():
     assert dk.density_error(run.marginal(0), stats.norm()) < 0.008  # the bare histogram has 0.02
 
 
+def test_the_blur_suits_a_cloud_and_stays_finite_on_a_few_points():
+    rng = np.random.default_rng(0)
+    cloud, places = rng.normal(size=(32, MEMBERS, 256, 3)), rng.normal(0, 0.5, (20, 3))
+    assert tabulated(cloud).pdf(places) == pytest.approx(stats.norm.pdf(places).prod(axis=1), 0.3)
+    assert 0 < tabulated(np.sign(cloud)).pdf([1, 1, 1]) < 1e4
+
+
 def test_members_that_agree_leave_only_the_error_of_the_whole_run():
     rng = np.random.default_rng(0)
     run = tabulated(rng.random((200, MEMBERS, 100, 1)) ** 2)
@@ -112,7 +120,8 @@ def test_one_coordinate_of_a_flow_settles_with_no_process_noise():
     """Undamped rounds, or too few, leave some of the noise in the dynamics."""
     x = dk.maps.lorenz(0.15).orbit(6000, rng=0)[:, 0]
     records = np.random.default_rng(0).normal(x / x.std(), 0.05)
-    assert max(separated(part, 4).shocks.std() for part in np.split(records, 3)) < 5e-4
+    for part in np.split(records, 3):
+        assert 5e-5 < separated(part, 4).shocks.std() < 5e-4  # a floor keeps the covariance sound
 
 
 def test_the_map_behind_the_noise_is_found_to_a_fifth_of_it():
@@ -170,6 +179,17 @@ def test_a_long_series_is_refitted_on_more_rows_than_the_search_used():
     assert (step.order, len(step.states), step.noise.any()) == (1, 5999, False)
 
 
+def test_luck_adds_no_delay_or_noise_and_seldom_a_kink():
+    kinks = 0
+    for seed in range(8):
+        x = random_map(lambda u, shock: 2.8 * np.sin(u) + 0.1 * shock, 1000, seed)
+        best, noisy = propose_steps(standard(x), 1)[:2]
+        assert (best.order, best.noise.any()) == (1, False)
+        assert noisy.loss > best.loss + 0.01  # though it fits as well
+        kinks += len(best.bumps.kinks)
+    assert kinks <= 1
+
+
 def test_an_intricate_step_gets_more_bumps():
     rng, x = np.random.default_rng(0), np.array([0.1, 0.2])
     orbit = np.array(
@@ -181,11 +201,13 @@ def test_an_intricate_step_gets_more_bumps():
 def test_a_kink_is_kept_though_noise_blurs_it():
     x = np.array([0.1, 0.1])
     lozi = np.array([x := np.array([1 - 1.7 * abs(x[0]) + x[1], x[0] / 2]) for _ in range(2000)])
-    records = np.random.default_rng(0).normal(lozi, [0.026, 0.013])
-    assert propose_steps(standard(records), 1)[0].bumps.kinks
+    for records in np.random.default_rng(0).normal(lozi, [0.026, 0.013], (4, *lozi.shape)):
+        windows = standard(records).points[as_sample(records).delays(2)]
+        assert _add_kinks(_fit(windows, 200), windows).bumps.kinks
 
 
 def test_a_step_must_find_the_noise_that_was_stated():
     sample = as_sample(HENON.orbit(300, 0.01, rng=0))
     with pytest.raises(Declined, match="stated"):
         fit_learned(sample, as_support(ndim=2), 0.03)
+    assert fit_learned(as_sample(HENON.orbit(300, rng=0)[:, 0]), as_support(), 1e-4).noise == 0

@@ -15,20 +15,18 @@ import dynkde as dk
 from benchmarks.attractors import TUNING
 
 # A case is a system, its noise as a share of the range, and the number of columns that are seen.
-CLEAN, KINK, SHOCKS = ("Ikeda", 0, None), ("Lozi", 0, None), ("Ricker", 0, None)
-WILD, CUSP, FLOW = ("wild Ricker", 0, None), ("cusp", 0, None), ("Lorenz", 0, None)
+CLEAN, KINK, WILD, CUSP = ((name, 0, None) for name in ("Ikeda", "Lozi", "wild Ricker", "cusp"))
 NOISY = [(name, 0.01, None) for name in ("Hénon", "Holmes", "Tinkerbell")]
 ONE = [("Lorenz", 0.01, 1), ("Tinkerbell", 0.01, 1)]
 SWITCHES = {
-    "separating the noise": ("learned.search._noisy_steps", lambda *_: [], NOISY[:1]),
+    "separating the noise": ("learned.search._separate", lambda plain, *_: plain, NOISY[:1]),
     "damping": ("learned.noise._DAMPING", 0.0, ONE),
     "more than five rounds": ("learned.noise._ROUNDS", 5, NOISY),
     "kinks": ("learned.search._MOST_KINKS", 0, [KINK, ("Lozi", 0.01, None), CUSP]),
     "cusps": ("learned.search._POWERS", (1.0,), [CUSP]),
     "logarithms": ("learned.fit.choose_units", lambda sample, lag, linear: linear, [WILD]),
-    "weighting the rows": ("learned.step._UNEVEN", 1.0, [SHOCKS]),
     "the long run of a precise step": ("learned.fit._PRECISE", 0.0, [CLEAN]),
-    "the slack for a precise step": ("judge._MOST_SLACK", 2.0, [CLEAN, FLOW]),
+    "the slack of 6, against 2": ("judge._RUN_SLACK", 2.0, [("Lorenz", 0.01, None), ONE[0]]),
 }
 REPEATS = 3
 

@@ -64,7 +64,7 @@ class Basis:
 
     def __init__(self, z: Floats, stretch: Floats, size: int) -> None:
         points = z[:: len(z) // _CANDIDATES + 1] @ stretch
-        self.stretch, self.centres = stretch, _spread_out(points, size)
+        self.stretch, self.centres = stretch, spread_out(points, size)
         values, vectors = np.linalg.eigh(_matern(self.centres, self.centres))
         kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
         self.waves = vectors[:, kept] / np.sqrt(values[kept])
@@ -84,7 +84,7 @@ def _matern(first: Floats, second: Floats) -> Floats:
     return np.asarray((1 + r + r * r / 3) * np.exp(-r))
 
 
-def _spread_out(points: Floats, size: int) -> Floats:
+def spread_out(points: Floats, size: int) -> Floats:
     """Up to `size` of the points, each as far as can be from those before it."""
     centres = [points[np.vecdot(points, points).argmax()]]
     distance = np.full(len(points), np.inf)

@@ -8,20 +8,8 @@ from scipy.linalg import block_diag
 
 from dynkde.data.chunks import Floats
 
-_ROWS_PER_BUMP = 3
 _PRECISION = 1e-14  # eigenvalues below this share of the largest are rounding error
 _RIDGES = 10.0 ** np.arange(-15, 1)  # as shares of the largest eigenvalue
-
-
-def spread_out(points: Floats, count: int) -> Floats:
-    """Points that are each the furthest from those before."""
-    squares, nearest = (points**2).sum(axis=1), np.full(len(points), np.inf)
-    chosen = [0]
-    for _ in range(min(count, len(points) // _ROWS_PER_BUMP) - 1):
-        last = chosen[-1]
-        np.minimum(nearest, squares + squares[last] - points @ (2 * points[last]), out=nearest)
-        chosen.append(int(nearest.argmax()))
-    return np.unique(points[chosen], axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,8 +64,8 @@ def separate_noise(bumps: Bumps, records: Floats, rows: Indices) -> Step:
         innovations = whitened - design @ coefficients
         pulls = effects.T @ dtbtrs(root, innovations, uplo="L", trans="T")[0]
         x = records - np.exp(2 * logs[:ndim]) * pulls.reshape(x.shape)
-        used = freedom / len(targets)
-        before, loss = loss, np.log(root[0] * typical_size(innovations)).mean() + used
+        before = loss
+        loss = np.log(root[0] * typical_size(innovations)).mean() + freedom / len(targets)
         if abs(before - loss) < _SETTLED:
             break
 
@@ -74,7 +74,7 @@ def separate_noise(bumps: Bumps, records: Floats, rows: Indices) -> Step:
         bumps,
         weights=np.pad(weights + directions @ deviations, [(0, 0), (0, 0), (0, 1)]),
         shocks=np.exp(logs[ndim:]) * opposite_draws((64, ndim)).reshape(-1, ndim),
-        noise=np.exp(logs[:ndim]) / np.sqrt(1 - used),
+        noise=np.exp(logs[:ndim]),
         states=states_of(x[rows]),
         loss=float(loss),
         error=float(np.sqrt(np.exp(2 * logs).sum() * freedom) / ndim),

@@ -58,7 +58,7 @@ def require_nonlinear(sample: Sample, lag: int) -> None:
         centres = states[:: len(states) // _SCREEN_BUMPS]
         features.append(Bumps(centres, 1.5 * np.sqrt(states.shape[1])).heights(states))
     line, bumps = (_left_out(np.hstack(each), windows[:, -1]) for each in (features[:2], features))
-    if np.all((bumps > _MOST_LEFT * line) | (line < 1e-6)):
+    if np.all(bumps > _MOST_LEFT * line):
         raise Declined("bumps predict the next value hardly better than a line does")
     # Leaving one out is no test if its copies stay in.
     head = sample.points[rows[:_COMPARED_ROWS]]

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dynkde.conditional.basis import spread_out
 from dynkde.data.chunks import Floats, Indices
 from dynkde.data.sample import Sample
-from dynkde.dynamics.learned.bumps import Bumps, Regression, spread_out
+from dynkde.dynamics.learned.bumps import Bumps, Regression
 from dynkde.dynamics.learned.noise import separate_noise
 from dynkde.dynamics.learned.screen import possible_orders
 from dynkde.dynamics.learned.step import Step, fit_step, states_of
@@ -22,9 +23,9 @@ _MOST_KINKS, _KNOTS, _ZOOMS = 4, 64, 3  # the last two place a kink to about a m
 _LUCK = 0.004  # the loss that the best of many needless kinks may gain
 _POWERS = np.linspace(0.3, 1, 15)
 # These sizes keep the search within about three seconds.
-_FEW_BUMPS, _BUMPS, _DELAY_BUMPS, _MANY_BUMPS = 80, 200, 300, 400
+_FEW_BUMPS, _BUMPS, _MANY_BUMPS = 80, 200, 400
 _SEARCH_ROWS, _FINAL_ROWS, _FINAL_VALUES = 2500, 4000, 16_000
-_STRETCH = 64
+_ROWS_PER_BUMP, _STRETCH = 3, 64
 
 
 def choose_units(sample: Sample, lag: int, linear: Units) -> Units:
@@ -61,15 +62,18 @@ def propose_steps(sample: Sample, lag: int) -> list[Step]:
 
 def _separate(plain: Step, sample: Sample, lag: int) -> Step:
     """A step with observation noise, with the order and the kinks of a plain one."""
-    centres = spread_out(plain.states, _BUMPS if plain.order <= 2 else _DELAY_BUMPS)
     rows = _windows(sample, plain.order, lag, _SEARCH_ROWS)
-    step = separate_noise(replace(plain.bumps, centres=centres), sample.points, rows)
+    step = separate_noise(plain.bumps, sample.points, rows)
     # Its shocks are normal, so it must not take a plain step's place by luck.
     return replace(step, loss=step.loss + 2 * _SLIGHTLY)
 
 
+def _centres(states: Floats, most: int) -> Floats:
+    return spread_out(states, min(most, len(states) // _ROWS_PER_BUMP))
+
+
 def _fit(windows: Floats, size: int) -> Step:
-    centres = spread_out(states_of(windows), size)
+    centres = _centres(states_of(windows), size)
     return fit_step(windows, [Bumps(centres, w) for w in _WIDTHS * np.sqrt(centres.shape[1])])
 
 
@@ -103,7 +107,7 @@ def _refine(step: Step, sample: Sample, lag: int) -> Step:
     """The step with more bumps, if that pays, or else with more rows."""
     if step.error > _EXACT and not step.noise.any():
         windows = sample.points[_windows(sample, step.order, lag, _FINAL_ROWS)]
-        bumps = replace(step.bumps, centres=spread_out(states_of(windows), _MANY_BUMPS))
+        bumps = replace(step.bumps, centres=_centres(states_of(windows), _MANY_BUMPS))
         finer = fit_step(windows, [replace(bumps, width=0.6 * bumps.width), bumps])
         if finer.loss < step.loss - _CLEARLY:
             return finer
