@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 import dynkde as dk
-from benchmarks.systems import SYSTEMS, conjugate, full_branches, ripples
+from benchmarks.systems import SYSTEMS, bent_beta, conjugate, full_branches, ripples
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.distributions import PiecewiseDensity
@@ -258,6 +258,84 @@ def test_maps_in_a_periodic_window_get_little_weight():
     assert weights @ cycles < 0.01 < 0.1 < cycles.mean()
 
 
+def test_error_bars_allow_for_the_bias_of_smoothing():
+    system, held = conjugate([0.35, -0.65], ripples(2, 0.4, 0, 1)), []
+    u = system.density.ppf(np.linspace(0.03, 0.97, 40))
+    for seed in range(4):
+        best = dk.invariant_density(system.orbit(2000, 1e-3, rng=seed), noise="auto")
+        band = dk.confidence_band(best, u)
+        held.append((band.low <= system.density.pdf(u)) & (system.density.pdf(u) <= band.high))
+    assert np.mean(held) > 0.86
+
+
+def test_error_bars_allow_for_a_misplaced_jump_which_can_only_thin_the_density():
+    system = bent_beta(2.2)
+    best = dk.invariant_density(system.orbit(2000, 1.7e-4, rng=[6, 1]), noise="auto")
+    band, truth = dk.confidence_band(best, 1.02), system.density.pdf(1.02)
+    assert truth - 0.2 < band.low < truth < band.high < truth + 0.2
+
+
+def test_a_map_is_continued_to_a_thin_end_that_the_orbit_missed():
+    system = dk.maps.beta(1.7)
+    best = fit_noisy(as_sample(system.orbit(2000, 1e-4, rng=0)), LINE, "auto")
+    assert best.dynamics.rule.x[-1] > 1 > best.provenance_.data.high[0] + 0.002
+
+
+def test_a_small_jump_is_found_but_the_space_between_two_bands_is_none():
+    stepped = orbit(2000, rule=lambda x: 3.3 * x * (1 - x) + 0.16 * (x > 0.4))
+    posterior = separate(as_sample(noisy(stepped, 1e-4)), LINE).posterior
+    assert posterior.origin + posterior.unit * posterior.joins == pytest.approx([0.4], abs=0.002)
+    bands = orbit(2000, rule=lambda x: 3.65 * x * (1 - x))
+    assert not separate(as_sample(noisy(bands, 1e-3)), LINE).has_jumps
+
+
+def test_a_map_with_jumps_is_deconvolved_though_it_cannot_be_run():
+    system = dk.maps.gauss()
+    best = dk.invariant_density(system.orbit(2000, 0.001, rng=0))
+    assert "the noise measures" in best.reason
+    assert dk.density_error(best, system.density) < 0.04
+
+
+def test_closer_maps_than_the_posteriors_give_sharper_spikes():
+    fits = [fit_noisy(as_sample(noisy(orbit(2000, s), 0.01)), LINE, "auto") for s in range(4)]
+    assert np.mean([error(each) for each in fits]) < 0.062
+
+
+def test_a_shape_that_agrees_with_the_maps_is_kept_at_a_bound():
+    best = dk.invariant_density(SYSTEMS["skew tent"].orbit(2000, 0.01, rng=2), (0, 1), "auto")
+    assert dk.density_error(best, stats.uniform()) < 0.003
+
+
+def test_branches_reach_over_the_steps_that_a_misplaced_corner_left_out():
+    y = conjugate([0.35, -0.65], ripples(2, 0.4, 0, 1)).orbit(2000, 1e-4, rng=3)
+    assert separate(as_sample(y), LINE).posterior
+
+
+def test_a_far_glitch_does_not_stretch_the_curve():
+    y = noisy(orbit(1000, rule=lambda x: 3 * x / (1 + x**8)), 1e-3)
+    y[y[:-1].argmax()] = 50  # whose successor is just where the curve ends
+    assert separate(as_sample(y), LINE).posterior
+
+
+def test_the_bend_of_steep_branches_is_not_taken_for_process_noise():
+    found = separate(as_sample(dk.maps.gauss().orbit(2000, 0.01, rng=0)), LINE)
+    assert found.noise == pytest.approx(0.01, rel=0.05)
+    assert found.posterior is None  # a third of the steps lie on branches too narrow to see
+
+
+def test_a_map_with_more_process_noise_than_observation_noise_is_left_to_others():
+    with pytest.raises(Declined, match="process noise is too large"):
+        fit_noisy_orbit(as_sample(noisy(orbit(4000, kicks=0.004), 0.002)), LINE, "auto")
+
+
+def loop(n):
+    """One coordinate of the delayed logistic map, whose pairs lie on a closed curve."""
+    x = [0.3, 0.31]
+    while len(x) < n + 300:
+        x.append(2.27 * x[-1] * (1 - x[-2]))
+    return np.array(x[300:])
+
+
 def test_a_flat_box_is_left_as_it_is():
     rng, box = np.random.default_rng(0), as_support((0, 3.5), ndim=2)
     y = rng.uniform(0, 3.5, (2000, 2)) + rng.normal(0, 0.4, (2000, 2))
@@ -314,6 +392,8 @@ def test_a_wrong_level_is_overruled(stated):
         (lambda: noisy(np.arange(2000) * 0.382 % 1, 0.002), "looks like memory"),
         (lambda: dk.maps.metropolis(2).orbit(2000, rng=0), "cannot be measured"),
         (lambda: dk.maps.henon().orbit(2000, 0.01, rng=0)[:, 0], "earlier values"),
+        (lambda: noisy(loop(2000), 0.01), "earlier values"),
+        (lambda: SYSTEMS["Gauss, twice"].orbit(2000, 1e-4, rng=0), "explains only"),
         (lambda: dk.maps.ricker().orbit(10_000, rng=0), "no observation noise"),
         (lambda: orbit(2000, kicks=0.003), "no observation noise"),
         (lambda: orbit(2000, kicks=0.03, rule=lambda x: 1 - 1.1 * x * x), "no observation noise"),

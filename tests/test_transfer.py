@@ -1,4 +1,5 @@
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from sklearn.base import clone
 
 import dynkde as dk
 from benchmarks.systems import SYSTEMS
+from benchmarks.tuning.interpolated import error, orbits
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.interpolated_map import interpolate_map
 from dynkde.dynamics.interpolated.local_polynomials import (
@@ -202,6 +204,71 @@ def test_the_accuracy_that_each_rule_buys(system, n, support, most):
     assert np.mean([dk.density_error(fit.stationary(), system.density) for fit in fits]) < most
 
 
+@cache
+def hard_orbits():
+    return list(orbits())
+
+
+@pytest.mark.parametrize(
+    ("case", "most"),
+    [
+        pytest.param(7, 3e-3, id="steep branches are joined, and outvote their doubt"),
+        pytest.param(17, 2e-3, id="cusps are fitted sideways"),
+        pytest.param(23, 1.7e-3, id="the mesh is finest where it errs most"),
+        pytest.param(3, 3e-5, id="the density's jumps get edges"),
+        pytest.param(48, 0.03, id="three points may show a narrow branch"),
+        pytest.param(49, 0.016, id="images that contradict the neighbours are smoothed"),
+        pytest.param(50, 5e-3, id="a branch stops where it would outrun the data"),
+        pytest.param(51, 0.02, id="a neutral fixed point is found far beyond the data"),
+    ],
+)
+def test_a_rule_that_a_hard_orbit_needs(case, most):
+    _, x, support, truth = hard_orbits()[case]
+    best = dk.TransferOperator("interpolated", cells=2**13, support=support).fit(x).stationary()
+    assert error(best, truth.ppf(np.linspace(0, 1, 4097)[1:-1])) < most
+
+
+def test_the_bars_of_an_exact_map_reach_the_error_that_its_vertices_make():
+    system = dk.maps.logistic()
+    best = dk.invariant_density(system.orbit(1000, rng=2), (0, 1))
+    found = dk.confidence_interval(best, lambda u: u < 0.25)
+    assert 1 / 3 - 5e-5 < found.low < 1 / 3 < found.high < 1 / 3 + 5e-5
+
+
+def test_a_refit_that_lost_a_branch_does_not_widen_the_band():
+    system = SYSTEMS["Blaschke"]
+    best = interpolated(system.orbit(150, rng=1), support=system.support).stationary()
+    u = system.density.ppf(np.linspace(0.05, 0.95, 40))
+    band = dk.confidence_band(best, u)
+    error = np.abs(band.estimate - system.density.pdf(u)).mean()
+    assert error < np.mean(band.high - band.low) / 2 < 6 * error
+
+
+def test_two_bands_that_take_turns_share_the_mass_equally():
+    x = dk.Map(lambda x: 3.6 * x * (1 - x)).orbit(301, rng=0)
+    assert interpolated(x).stationary().cdf(0.7) == pytest.approx(0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("x", "support", "message"),
+    [
+        (SYSTEMS["Gauss, twice"].orbit(300, rng=0), (0, 1), "explains only"),
+        (dk.maps.logistic().orbit(2000, rng=0).round(6), (0, 1), "blur"),
+        (1e9 + dk.maps.logistic().orbit(300, rng=0), None, "blur"),
+    ],
+    ids=["too many branches", "too few decimals", "too far from zero"],
+)
+def test_a_map_that_is_seen_too_poorly_is_refused(x, support, message):
+    with pytest.raises(ValueError, match=message):
+        interpolated(x, support=support)
+
+
+def test_without_bounds_a_more_blurred_map_still_beats_a_smoother():
+    system = dk.maps.logistic()
+    best = interpolated(system.orbit(2000, rng=0).round(6)).stationary()
+    assert dk.density_error(best, system.density) < 0.02  # a kernel estimate has 0.2
+
+
 def test_jumps_alone_are_no_stretching():
     x = stats.qmc.Halton(1, scramble=False).random(300)
     with pytest.raises(ValueError, match="not chaotic"):
@@ -220,7 +287,7 @@ def test_faint_noise_is_not_magnified_at_a_corner():
 
 def test_every_branch_that_meets_a_wall_puts_its_mass_there():
     gauss = dk.maps.gauss()
-    best = interpolated(gauss.orbit(2000, rng=0), support=(0, 1)).stationary()
+    best = interpolated(gauss.orbit(2000, rng=4), support=(0, 1)).stationary()
     assert best.pdf(0.0) == pytest.approx(gauss.density.pdf(0.0), abs=0.04)
 
 

@@ -27,9 +27,9 @@ _MOST_LEFT = 0.85  # of a line's error; the logistic map reaches this at noise o
 _MOST_UNEXPLAINED = 0.2  # of the steps; beyond this a smoother does as well
 _LEAST_EXPANSION = 0.02  # in mean log slope; sorted rows and rotations give 0
 # A misplaced point costs a few times 1 / n, and a smoother's error can be as low as 1 / √n. So
-# these three are in units of √n.
-_MOST_STRAYS = 0.2
-_FEWEST_KNOTS, _MOST_CROWDING = 15.0, 0.25
+# the points left out, in all as strays or in one interval by thinning, are limited in units of √n.
+_MOST_STRAYS, _MOST_CROWDING = 0.2, 0.25
+_LEEWAY = 9  # on the second, if there is no bound: a smoother is then a far weaker rival
 
 
 def fit_interpolated(sample: Sample, domain: Support, cells: int = CELLS) -> Estimate:
@@ -101,9 +101,8 @@ def _check_map(
     if np.log(slopes[intervals[unbroken]].clip(1e-9)).mean() < _LEAST_EXPANSION:
         raise Declined("the map does not pull nearby points apart, so it is not chaotic")
 
-    leeway = 1 if bounded else 3  # without bounds a smoother is a far weaker rival
-    too_few = len(fits.x) < min(0.95 * len(x), _FEWEST_KNOTS * root / leeway)
-    too_crowded = np.bincount(intervals).max() > 2 + _MOST_CROWDING * root * leeway**2
+    leeway = 1 if bounded else _LEEWAY
+    too_crowded = np.bincount(intervals).max() > 2 + _MOST_CROWDING * root * leeway
     too_coarse = np.spacing(np.abs(x).max()) > 1e-9 * np.ptp(x)  # float64 could not hold the mesh
-    if too_few or too_crowded or too_coarse:
+    if too_crowded or too_coarse:
         raise Declined("noise, rounding or repeats blur the map too much")

@@ -43,7 +43,9 @@ def average_maps(posterior: MapPosterior, shape: Estimate) -> Estimate:
     reason = f"a map explains the steps, and {shape.reason}"
     likeliest = posterior.at(np.zeros(posterior.size))
     made = replace(shape.provenance_, method="state-space model", reason=reason, dynamics=likeliest)
-    return Estimate(mean, replace(made, replicates=partial(_replicates, posterior, made)))
+    # A map that overshoots and one that falls short both thin the density, so errors lean one way.
+    replicates = partial(_replicates, posterior, made)
+    return Estimate(mean, replace(made, replicates=replicates, mirrored=True))
 
 
 def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float) -> bool:

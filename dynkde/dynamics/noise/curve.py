@@ -82,9 +82,7 @@ class Splines:
         gram = design.T @ design
         gram += (1 + _ROUNDING * gram.max()) * np.eye(len(gram))
         root = np.linalg.inv(np.linalg.cholesky(gram)).T
-        mean = np.zeros(len(gram))
-        for _ in range(2):  # the second pass restores the digits that the normal equations lose
-            mean += root @ (root.T @ (design.T @ (targets - design @ mean) - mean))
+        mean = root @ (root.T @ (design.T @ targets))
         options = []
         for order in _ORDERS:
             # Along these axes the penalty shrinks each coordinate on its own.

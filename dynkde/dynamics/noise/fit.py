@@ -37,13 +37,14 @@ def fit_noisy(sample: Sample, domain: Support, noise: float | Floats | str) -> E
     """
     if sample.ndim > 1 and not isinstance(noise, str):
         return fit_flow(sample, domain, noise)
+    stated = 0.0 if isinstance(noise, str) else float(np.max(noise))
     try:
         found = separate(sample, domain)
     except Declined as refusal:
-        if isinstance(noise, str):
+        if not stated:
             raise Declined(f"the noise cannot be measured, so it stays: {refusal}") from None
-        return fit_shape(sample, domain, float(np.max(noise)))
-    return _remove(found, sample, domain, noise)
+        return fit_shape(sample, domain, stated)
+    return _remove(found, sample, domain, stated)
 
 
 def fit_noisy_orbit(sample: Sample, domain: Support, noise: float | str) -> Estimate:
@@ -57,15 +58,12 @@ def fit_noisy_orbit(sample: Sample, domain: Support, noise: float | str) -> Esti
     # A learned step cannot jump, and between bounds it follows a rough map worse than a shape does.
     if not (noise or found.posterior or found.has_jumps or domain.has_boundary):
         raise Declined("a map alone does not explain all of the steps")
-    best = _remove(found, sample, domain, noise or "auto")
+    best = _remove(found, sample, domain, 0.0 if isinstance(noise, str) else noise)
     return best if noise else with_noise(best)
 
 
-def _remove(
-    found: Separation, sample: Sample, domain: Support, noise: float | Floats | str
-) -> Estimate:
-    """The deconvolved density, or the model's if the whole map can be seen and does better."""
-    stated = None if isinstance(noise, str) else float(np.max(noise))
+def _remove(found: Separation, sample: Sample, domain: Support, stated: float) -> Estimate:
+    """The deconvolved density, or the model's if that does better. `stated` is 0 if unknown."""
     agrees = stated and abs(stated - found.noise) < _MISSTATED * found.noise + _SURE * found.error
     level = stated if stated and (agrees or not found.is_orbit) else found.noise
     if stated and level != stated:

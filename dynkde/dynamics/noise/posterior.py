@@ -18,10 +18,10 @@ _FENCE = 0.05  # of the central range; further out a lone value would bend the c
 _SEEN, _SURE = 3.0, 4.0  # standard errors: to show noise or memory, and to contradict the level
 _MOST_MEMORY = 0.09  # the correlation that the linearisation alone can leave in the errors
 _LEVEL_SLACK = 0.2  # of σ²: the bias that the linearisation has at a few percent of noise
-_LEAST_CONFIRMED = 0.25  # of σ²; process noise that grows with the state has mimicked up to 0.17
 _WHOLE = 0.95  # of the steps; a map that explains fewer is not run
 _MOST_KICKS = 1.5  # of σ; with more process noise its law matters, and we assume a normal one
 _MOST_NOISE = 0.03  # of the range; more can hide process noise that rounds off every spike
+_BEYOND = 20  # mean spacings beyond the states; a thin end of the density may reach so far unseen
 _CELLS = 70  # over √σ, which keeps the mesh's error to a fifth of the posterior's
 
 
@@ -37,9 +37,8 @@ class MapPosterior:
         x = np.sort(fit.states[fit.rows])
         self.joins = borders(fit.states[fit.rows], fit.branches)
         rank = x.searchsorted(self.joins)
-        self.join_errors = (x[rank + 1] - x[rank - 2]) / 6  # half of the states' spacing there
-        # The map is needed a little beyond the states: a few spacings, and the reach of a kick.
-        margin = 3 * (fit.noise + fit.kicks + 1 / len(x))
+        self.join_errors = (x[rank + 1] - x[rank - 2]) / 5  # it may lie anywhere between these
+        margin = 3 * (fit.noise + fit.kicks) + _BEYOND / len(x)
         bounds = (np.r_[domain.low, domain.high] - origin) / unit
         self.ends = np.clip(x[[0, -1]] + [-margin, margin], *bounds)
         self.quantiles = origin + unit * np.quantile(x, LEVELS)
@@ -93,7 +92,7 @@ def separate(sample: Sample, domain: Support) -> Separation:
     _check_memory(fit, y)
     variance, error = _moment_estimate(fit.errors, fit.share)
     plain, plain_error = _moment_estimate(_plain_errors(fit, y), fit.share)
-    if plain <= _SEEN * plain_error or variance <= _LEAST_CONFIRMED * fit.noise**2:
+    if plain <= _SEEN * plain_error:
         raise Declined("the errors of prediction show no observation noise")
     # Without process noise, a surplus can only come from uneven or correlated observation noise.
     miss = abs(variance - fit.noise**2) if fit.kicks else fit.noise**2 - variance
