@@ -99,7 +99,6 @@ class LocalPolynomials:
 @np.errstate(all="ignore")  # a window that divides by zero gets NaN, and loses every comparison
 def fit_polynomials(x: Floats, y: Floats) -> LocalPolynomials:
     """Sort the pairs, and drop those so close together that rounding or noise sets their slope."""
-    size = len(x)
     x, first = np.unique(x, return_index=True)
     if len(x) >= _FEWEST_KNOTS:
         jumps = implied_jumps(x, y[first])[DEGREE // 2]
@@ -107,7 +106,7 @@ def fit_polynomials(x: Floats, y: Floats) -> LocalPolynomials:
         scatter = np.quantile(jumps[widths <= np.quantile(widths, 0.25)], 0.3)
         scatter = np.fmax(scatter, np.spacing(np.quantile(np.abs(x), 0.75)))
         # Slopes, and so densities, are then in error by a small part of 1 / √n.
-        resolution = float(_SPACING * np.sqrt(size) * scatter)
+        resolution = float(_SPACING * np.sqrt(len(y)) * scatter)
         keep = np.diff(np.floor((x - x[0]) / resolution), prepend=-1) > 0
         if keep.sum() >= _FEWEST_KNOTS:
             return _without_strays(LocalPolynomials.through(x[keep], y[first[keep]], resolution))

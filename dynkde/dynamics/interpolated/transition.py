@@ -13,7 +13,7 @@ from dynkde.dynamics.chains.chain import Complexes, by_modulus, check_coverage, 
 from dynkde.dynamics.interpolated.ulam import BrokenLine, MapMatrix, as_steps, refine, restrict
 from dynkde.dynamics.transition import Transition
 
-_TAIL = 1.5  # times the unresolved mass, since the steepest of the resolved slopes are poor too
+_TAIL = 1.35  # times the unresolved mass, since the steepest of the resolved slopes are poor too
 
 
 class MapTransition(Transition):
@@ -68,7 +68,7 @@ class MapTransition(Transition):
         logs = np.interp(middles, middles[known], np.log(np.abs(np.diff(y) / np.diff(x))[known]))
         if not (top := _TAIL * masses[~resolved].sum()):
             return float(masses @ logs)
-        # Beyond any level an exponential tail has as much to add as it lost in halving to there.
+        # An exponential tail adds as much beyond a level as it does while halving down to it.
         levels = 1 - min(top, 0.45) * np.array([2, 1])
         low, high = np.quantile(logs, levels, weights=masses.clip(0), method="inverted_cdf")
         return float(masses @ (np.minimum(logs, high) + logs.clip(low, high) - low))

@@ -11,7 +11,7 @@ DEGREE = 5  # the map has to be right to a small part of the noise, which takes 
 _FEWEST_INTERVALS = 4  # on one branch
 _ORDERS = (2, 3, 4, 5)  # of the differences that the penalty may take
 _KINK, _NEAR = 0.5, 0.02  # a corner's least change of slope, and how far off its join may be
-_UNDERSMOOTHING = 100  # the covariance is that of so much less penalty, to cover the mean's bias
+_UNDERSMOOTHING = 100  # errors are judged by a fit with so much less penalty, and so less bias
 _ROUNDING = 1e-13  # a ridge that keeps the normal equations positive in float64
 _PENALTIES = 10.0 ** np.arange(17)  # from none to speak of, to one that leaves only a polynomial
 
@@ -77,7 +77,7 @@ class Splines:
 
         This is a P-spline: the prior penalises differences of neighbouring coefficients, and the
         evidence picks their order and the penalty. Returns the mean, a square root of the
-        covariance, and the effective number of parameters.
+        covariance of its error, bias included, and the effective number of parameters.
         """
         gram = design.T @ design
         gram += (1 + _ROUNDING * gram.max()) * np.eye(len(gram))
@@ -94,6 +94,7 @@ class Splines:
             evidence = np.sum(prior + np.log(kept) - (1 - kept) * scores**2, axis=1)
             options.append((evidence.max(), kept[evidence.argmax()], scores, root @ axes.T))
         _, kept, scores, root = max(options, key=lambda option: option[0])
-        mean -= root[:, : len(kept)] @ ((1 - kept) * scores)
-        root[:, : len(kept)] /= np.sqrt(1 + (1 / kept - 1) / _UNDERSMOOTHING)
+        loose, axes = 1 / (1 + (1 / kept - 1) / _UNDERSMOOTHING), root[:, : len(kept)]
+        mean, bias = mean - axes @ ((1 - kept) * scores), axes @ ((loose - kept) * scores)
+        root = np.column_stack([axes * np.sqrt(loose), root[:, len(kept) :], bias])
         return mean.reshape(len(self.spans), -1), root, float(len(gram) - np.sum(1 - kept))

@@ -43,11 +43,11 @@ class MapPosterior:
         self.ends = np.clip(x[[0, -1]] + [-margin, margin], *bounds)
         self.quantiles = origin + unit * np.quantile(x, LEVELS)
         self.cells = int(np.clip(_CELLS / np.sqrt(fit.noise), 2048, 8192))
-        self.size = len(self.root) + len(self.joins)
+        self.size = self.root.shape[1] + len(self.joins)
 
     def at(self, scores: Floats) -> MapTransition:
         """The map that lies so many standard deviations from the mean in each of `size` ways."""
-        of_curve, of_joins = np.split(scores, [len(self.root)])
+        of_curve, of_joins = np.split(scores, [self.root.shape[1]])
         coefficients = self.coefficients + (self.root @ of_curve).reshape(self.coefficients.shape)
         joins = self.splines.crossings(coefficients, self.joins + self.join_errors * of_joins)
         cuts = np.r_[self.ends[0], joins.clip(*self.ends), self.ends[1]]

@@ -61,17 +61,15 @@ class Errors:
         band = np.array([roots, np.r_[ratios, 0] * roots])
         return lapack.dtbtrs(band, columns, "L", "T" if back else "N")[0], np.log(roots).sum()
 
-    def deviance(self, share: float) -> float:
-        """Minus twice the log likelihood, at the best σ² + q²."""
-        white, log_det = self.whiten(share, self.values)
-        return float(len(white) * np.log(white @ white + _FINEST**2) + 2 * log_det)
-
     def best_share(self) -> float:
         """The likeliest share of process noise; none, unless it pays its price in BIC."""
-        best = minimize_scalar(
-            lambda root: self.deviance(root**2), bounds=(0, 1), options={"xatol": 0.01}
-        )
-        return best.x**2 if self.deviance(0) - best.fun > np.log(len(self.values)) else 0.0
+
+        def deviance(q: float) -> float:  # minus twice the log likelihood, at the best σ² + q²
+            white, log_det = self.whiten(q**2, self.values)
+            return float(len(white) * np.log(white @ white + _FINEST**2) + 2 * log_det)
+
+        best = minimize_scalar(deviance, bounds=(0, 1), options={"xatol": 0.01})
+        return best.x**2 if deviance(0) - best.fun > np.log(len(self.values)) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
