@@ -268,6 +268,15 @@ def test_error_bars_allow_for_the_bias_of_smoothing():
     assert np.mean(held) > 0.86
 
 
+def test_the_exponents_interval_reaches_over_the_bias_of_smoothing():
+    system, circle = SYSTEMS["Blaschke"], np.exp(2j * np.pi * np.arange(64) / 64)
+    exact = np.log(1 + 0.91 / np.abs(circle - 0.3) ** 2).mean()
+    for seed in range(3):
+        best = dk.invariant_density(system.orbit(2000, 0.003, rng=seed), noise="auto")
+        found = dk.confidence_interval(best, dynamics=lambda model: model.lyapunov())
+        assert exact - 0.01 < found.low < exact < found.high < exact + 0.01
+
+
 def test_error_bars_allow_for_a_misplaced_jump_which_can_only_thin_the_density():
     system = bent_beta(2.2)
     best = dk.invariant_density(system.orbit(2000, 1.7e-4, rng=[6, 1]), noise="auto")

@@ -113,9 +113,8 @@ def improve(
     options = [(splines.intervals, on + (place > turn)) for turn in turns]
     run = int(_fewest_pairs(len(x)) / 2)
     leaning = np.abs(ndimage.uniform_filter1d(errors, run)).max() * np.sqrt(run) / errors.std()
-    if leaning > _LEANING and splines.intervals < min(
-        _MOST_INTERVALS, 1 / (_FINEST * noise + 1e-9)
-    ):
+    most = min(_MOST_INTERVALS, 1 / (_FINEST * noise + 1e-9))
+    if leaning > _LEANING and splines.intervals < most:
         options.append((2 * splines.intervals, on))
     scores = [fit(*option)[0] for option in options]
     if min(scores, default=np.inf) > least - _MARGIN:
