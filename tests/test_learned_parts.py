@@ -198,6 +198,13 @@ def test_an_intricate_step_gets_more_bumps():
     assert len(propose_steps(standard(orbit), 1)[0].bumps.centres) == 400
 
 
+def test_a_long_delay_vector_gets_more_bumps_to_see_through_noise():
+    step = propose_steps(standard(dk.maps.lorenz(0.15).orbit(1000, 0.4, rng=0)[:, 0]), 1)[0]
+    assert step.order > 2
+    assert step.noise.any()
+    assert len(step.bumps.centres) == 300
+
+
 def test_a_kink_is_kept_though_noise_blurs_it():
     x = np.array([0.1, 0.1])
     lozi = np.array([x := np.array([1 - 1.7 * abs(x[0]) + x[1], x[0] / 2]) for _ in range(2000)])

@@ -22,6 +22,7 @@ SWITCHES = {
     "separating the noise": ("learned.search._separate", lambda plain, *_: plain, NOISY[:1]),
     "damping": ("learned.noise._DAMPING", 0.0, ONE),
     "more than five rounds": ("learned.noise._ROUNDS", 5, NOISY),
+    "300 bumps for long delays": ("learned.search._DELAY_BUMPS", 200, ONE),
     "kinks": ("learned.search._MOST_KINKS", 0, [KINK, ("Lozi", 0.01, None), CUSP]),
     "cusps": ("learned.search._POWERS", (1.0,), [CUSP]),
     "logarithms": ("learned.fit.choose_units", lambda sample, lag, linear: linear, [WILD]),

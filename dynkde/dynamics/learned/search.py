@@ -23,8 +23,8 @@ _MOST_KINKS, _KNOTS, _ZOOMS = 4, 64, 3  # the last two place a kink to about a m
 _LUCK = 0.004  # the loss that the best of many needless kinks may gain
 _POWERS = np.linspace(0.3, 1, 15)
 # These sizes keep the search within about three seconds.
-_FEW_BUMPS, _BUMPS, _MANY_BUMPS = 80, 200, 400
-_SEARCH_ROWS, _FINAL_ROWS, _FINAL_VALUES = 2500, 4000, 16_000
+_FEW_BUMPS, _BUMPS, _DELAY_BUMPS, _MANY_BUMPS = 80, 200, 300, 400
+_SEARCH_ROWS, _FINAL_VALUES = 2500, 16_000
 _ROWS_PER_BUMP, _STRETCH = 3, 64
 
 
@@ -56,14 +56,16 @@ def propose_steps(sample: Sample, lag: int) -> list[Step]:
     simpler = [step for step in plain if step.order <= best.order and best.error > _EXACT]
     simpler = simpler[-4:] if ndim == 1 else simpler[: max(4 // ndim, 1)]
     noisy = [_separate(step, sample, lag) for step in progress(simpler, "finding noise")]
-    first, *others = sorted([best, *noisy], key=lambda step: step.loss)
-    return [_refine(first, sample, lag), *others]
+    finer = _with_more_bumps(best, x[_windows(sample, best.order, lag, _SEARCH_ROWS)])
+    first, *others = sorted([finer, *noisy], key=lambda step: step.loss)
+    return [_with_more_rows(first, sample, lag), *others]
 
 
 def _separate(plain: Step, sample: Sample, lag: int) -> Step:
     """A step with observation noise, with the order and the kinks of a plain one."""
+    centres = _centres(plain.states, _BUMPS if plain.order <= 2 else _DELAY_BUMPS)
     rows = _windows(sample, plain.order, lag, _SEARCH_ROWS)
-    step = separate_noise(plain.bumps, sample.points, rows)
+    step = separate_noise(replace(plain.bumps, centres=centres), sample.points, rows)
     # Its shocks are normal, so it must not take a plain step's place by luck.
     return replace(step, loss=step.loss + 2 * _SLIGHTLY)
 
@@ -103,14 +105,15 @@ def _add_kinks(step: Step, windows: Floats) -> Step:
     return step
 
 
-def _refine(step: Step, sample: Sample, lag: int) -> Step:
-    """The step with more bumps, if that pays, or else with more rows."""
-    if step.error > _EXACT and not step.noise.any():
-        windows = sample.points[_windows(sample, step.order, lag, _FINAL_ROWS)]
-        bumps = replace(step.bumps, centres=_centres(states_of(windows), _MANY_BUMPS))
-        finer = fit_step(windows, [replace(bumps, width=0.6 * bumps.width), bumps])
-        if finer.loss < step.loss - _CLEARLY:
-            return finer
+def _with_more_bumps(step: Step, windows: Floats) -> Step:
+    if step.error < _EXACT:
+        return step
+    bumps = replace(step.bumps, centres=_centres(step.states, _MANY_BUMPS))
+    finer = fit_step(windows, [replace(bumps, width=0.6 * bumps.width), bumps])
+    return finer if finer.loss < step.loss - _CLEARLY else step
+
+
+def _with_more_rows(step: Step, sample: Sample, lag: int) -> Step:
     most = _FINAL_VALUES // (sample.ndim + 1 if step.noise.any() else 1)
     rows = _windows(sample, step.order, lag, most)
     if len(rows) < 1.2 * _SEARCH_ROWS:
