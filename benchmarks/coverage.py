@@ -24,7 +24,7 @@ from scipy import signal, stats
 
 import dynkde as dk
 from benchmarks.landscapes import Landscape
-from benchmarks.systems import SYSTEMS
+from benchmarks.systems import SYSTEMS, beta_law, conjugate
 from benchmarks.timing import save
 from dynkde.data.chunks import Floats
 from dynkde.distributions import PiecewiseDensity
@@ -132,6 +132,7 @@ def cases() -> dict[str, Case]:
     chain = dk.maps.metropolis(scale=4, means=(-1.5, 1.5), sds=(0.5, 0.8))
     wells = dk.maps.metropolis(means=(-2, 2), sds=0.5).density
     spike = dk.maps.metropolis(means=(0, 1), sds=(1, 0.1), weights=(0.85, 0.15)).density
+    heavy = stats.halfcauchy()
     mesa, u = stats.trapezoid(0.2, 0.7), np.linspace(0, 1, 1001)
     faint = PiecewiseDensity.through(u, 1.3 - 0.6 * u + 0.02 * normal.pdf((u - 0.4) / 0.02) / 0.02)
     gauss, logistic, drifting = dk.maps.gauss(), dk.maps.logistic(), dk.maps.ar1(0.9)
@@ -143,6 +144,10 @@ def cases() -> dict[str, Case]:
     slowest = timescale, -1 / np.log(0.99)
     curved = SYSTEMS["ripples"]
     stretch = lyapunov, stats.entropy([0.4, 0.6])  # its branches take these shares of the mass
+    beta, circle, unknown = dk.maps.beta(1.7), SYSTEMS["Blaschke"], settled(noise="auto")
+    cusped = conjugate([0.5, 0.2, 0.3], beta_law(2, 1.5))
+    # The circle map is conjugate to w (w − a) / (1 − ā w), with |a| = 0.3, whose law is uniform.
+    turns = np.log(1 + 0.91 / np.abs(np.exp(2j * np.pi * np.arange(64) / 64) - 0.3) ** 2).mean()
     independent = copula(normal, 0, 500)
     return {
         "normal, n = 100": Case(copula(normal, 0, 100), normal, places=centre),
@@ -151,6 +156,9 @@ def cases() -> dict[str, Case]:
         "Metropolis": Case(orbit(chain, 2000), chain.density, places={"peak": -1.5}),
         "narrow peak": Case(copula(spike, 0.5, 2000), spike, places={"peak": 1.0}),
         "cusp": Case(copula(stats.laplace(), 0.5, 2000), stats.laplace(), places=centre),
+        "two peaks, normal rule": Case(
+            copula(wells, 0, 1000), wells, kde(bandwidth="normal"), 100, well
+        ),
         "each row 10 times": Case(lambda rng: np.tile(independent(rng), 10), normal, places=centre),
         "resampled rows": Case(
             lambda rng: rng.choice(independent(rng), 2000), normal, places=centre
@@ -181,6 +189,7 @@ def cases() -> dict[str, Case]:
         ),
         "bounded: Gauss map": Case(orbit(gauss, 10_000), gauss.density, kde(**unit), 100, end),
         "bounded: exponential": Case(copula(decay, 0.8, 2000), decay, kde(**positive), 100, end),
+        "bounded: heavy tail": Case(copula(heavy, 0, 3000), heavy, kde(**positive), 100, end),
         "bounded: hump": Case(copula(hump, 0.5, 1000), hump, kde(**unit), 100, {"peak": 0.2}),
         "bounded: cusp": Case(
             copula(stats.laplace(), 0.5, 2000), stats.laplace(), kde(support=(-20, 20)), 100, centre
@@ -228,6 +237,23 @@ def cases() -> dict[str, Case]:
         ),
         "settled: logistic map, noise 0.01": Case(
             orbit(logistic, 2000, 0.01), logistic.density, settled(**unit, noise=0.01), 50
+        ),
+        "settled: β-map, unknown noise": Case(
+            orbit(beta, 2000, 0.001), beta.density, unknown, 40, {}, (lyapunov, np.log(1.7))
+        ),
+        "settled: circle map, unknown noise": Case(
+            orbit(circle, 2000, 0.003), circle.density, unknown, 40, {}, (lyapunov, turns)
+        ),
+        "settled: curved map, unknown noise": Case(
+            orbit(curved, 2000, 0.005), curved.density, unknown, 30, {}, stretch
+        ),
+        "settled: cusps, unknown noise": Case(
+            orbit(cusped, 2000, 0.001),
+            cusped.density,
+            unknown,
+            30,
+            {},
+            (lyapunov, stats.entropy([0.5, 0.2, 0.3])),
         ),
         "settled: random map": Case(*random_map(2000), settled(), 30),
         "settled: short runs": Case(

@@ -51,11 +51,7 @@ def smooth(
         warp = Warp.around(sample, domain) if correction == "warp" else None
         if not isinstance(bandwidth, str):
             return Smoothing(bandwidth, domain, kernel, correction, exact, warp), None
-        require_spread(sample)  # so that an error speaks of the data, and not of their image
-        if warp is None:
-            selection = select(sample, bandwidth, domain)
-        else:
-            selection = select(warp.image.admit(sample.mapped(warp.forward)), bandwidth, warp.image)
+        selection = choose_bandwidth(sample, bandwidth, domain, warp)
         chosen = np.atleast_1d(selection.bandwidth)
         return Smoothing(chosen, domain, kernel, correction, exact, warp), selection
 
@@ -77,6 +73,16 @@ def smooth(
         if not linear_obstacle(sample, kernel, smoothing.bandwidth, domain):
             plans.append((replace(smoothing, boundary="linear"), selection))
     return _estimate(sample, *_best_correction(sample, plans))
+
+
+def choose_bandwidth(
+    sample: Sample, method: str, domain: Support, warp: Warp | None = None
+) -> Selection:
+    """Run a selector on the data, or on their image under a `warp`."""
+    if warp is None:
+        return select(sample, method, domain)
+    require_spread(sample)  # so that an error speaks of the data, and not of their image
+    return select(warp.image.admit(sample.mapped(warp.forward)), method, warp.image)
 
 
 def _estimate(sample: Sample, smoothing: Smoothing, selection: Selection | None) -> Estimate:

@@ -58,6 +58,12 @@ def test_a_chosen_bandwidth_covers_the_true_height_of_a_peak():
     assert held(lambda rng: law.sample(1000, rng), 0.0, law.pdf(0)) >= 0.9
 
 
+@pytest.mark.parametrize("rule", ["normal", "oversmooth"])
+def test_a_rule_that_oversmooths_still_gets_a_band_for_the_truth(rule):
+    law, u = dk.maps.metropolis(means=(-2, 2), sds=0.4).density, np.linspace(0, 3, 13)
+    assert held(lambda rng: law.sample(1000, rng), u, law.pdf(u), 30, bandwidth=rule) >= 0.9
+
+
 def test_a_chosen_bandwidth_leaves_room_for_a_corner():
     assert held(lambda rng: rng.laplace(size=2000), 0.0, 0.5) >= 0.8
 

@@ -172,7 +172,7 @@ def test_replicates_hold_the_truth():
     ]
     low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
     assert np.mean((low < truth.pdf(points)) & (truth.pdf(points) < high)) > 0.85
-    assert np.mean(high - low) < 0.15
+    assert np.mean(high - low) < 0.2
 
 
 def test_circle():

@@ -370,6 +370,11 @@ def test_replicates_reach_the_tip_of_a_local_feature(law, tips):
     assert coverage(lambda rng: law.ppf(rng.random(8000)), law, tips, (-50, 50)) > 0.8
 
 
+def test_replicates_cover_the_bound_of_a_law_with_a_heavy_tail():
+    law = stats.lomax(1.5)
+    assert coverage(lambda rng: law.ppf(rng.random(3000)), law, [0, 0.5, 1], (0, None)) > 0.88
+
+
 def test_replicates_reach_a_bump_that_the_estimate_passes_over():
     u = np.linspace(0, 1, 1001)
     law = PiecewiseDensity.through(u, 1 + 0.3 * np.exp(-(((u - 0.7) / 0.015) ** 2) / 2))

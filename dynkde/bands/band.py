@@ -1,6 +1,6 @@
 """A confidence band around any estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from dynkde.data.chunks import Floats
 from dynkde.data.inputs import Seed, as_points, probability
 from dynkde.estimators.estimate import Estimate
 from dynkde.estimators.smoothing import Smoothing
-from dynkde.selectors.select import select
+from dynkde.smoother import choose_bandwidth
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,8 @@ def confidence_band(
 
     .. math:: \sum_b p_b^2 \, (f_b(u) - \bar f(u))^2 \big/ \big(1 - \sum_b p_b^2\big).
 
-    To cover :math:`f` itself, each :math:`f_b` is first corrected for its smoothing error [1]_.
+    To cover :math:`f` itself, each :math:`f_b` is first corrected for its smoothing error [1]_,
+    and its bandwidth is no wider than the default's, whichever selector you named.
     The limits use Student's t, and are skewed as those of a count are. A simultaneous band takes
     its level from a multiplier bootstrap of the blocks [2]_.
 
@@ -131,12 +132,12 @@ def confidence_band(
     inside = kde.domain.contains(kde.domain.wrap(asked)) & np.isfinite(asked).all(axis=1)
     queries, joint = asked[inside], simultaneous and inside.sum() > 1
     if (made.replicates is None and made.describes_data) or made.refit or block_length is not None:
-        refit = made.refit or _kernel_for(kde)
         if made.refit and made.selection is None:
             # Copies of a row must share a block.
-            sample, heights = made.data.distinct, partial(smoothed, refit)
+            sample, heights = made.data.distinct, partial(smoothed, made.refit)
         else:
-            sample, heights = kde.domain.admit(made.data.untied), partial(corrected, refit)
+            sample = kde.domain.admit(made.data.untied)
+            heights = partial(corrected, _kernel_for(kde))
         if block_length is None:
             warn_if_short(sample)
         batches = Batches.of(sample, block_length, generator)
@@ -153,11 +154,18 @@ def confidence_band(
 
 
 def _kernel_for(estimate: Estimate) -> Smoothing:
-    """A kernel estimate that stands in for one whose replicates have blocks of their own."""
+    """The kernel estimate whose band covers the true density: no wider than the default's."""
     made, domain = estimate.provenance_, estimate.domain
     if not made.describes_data:
         raise ValueError(
             f"block_length does not apply to the method {made.method!r}, which removes noise or "
             "uses the dynamics; leave it out"
         )
-    return Smoothing(np.atleast_1d(select(made.data, "auto", domain).bandwidth), domain)
+    if made.refit is None:
+        return Smoothing(
+            np.atleast_1d(choose_bandwidth(made.data, "auto", domain).bandwidth), domain
+        )
+    if made.selection and made.selection.method != "auto":  # a rule may smooth whole modes away
+        default = choose_bandwidth(made.data, "auto", domain, made.refit.warp).bandwidth
+        return replace(made.refit, bandwidth=np.minimum(made.refit.bandwidth, default))
+    return made.refit

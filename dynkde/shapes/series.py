@@ -24,7 +24,7 @@ _FIRST_STEPS = 20  # of EM; from a blurred first guess the passes would not conv
 _SHORTLIST = 4  # families that stay after the first pass: as accurate as all, and quicker
 _LEAST_WEIGHT = 0.02  # without it, passes through noise swing wildly where there are no data
 _SETTLED = 1  # the χ² of a step between fits that is too small to matter
-_COMPLETE = 3  # terms; a series that stops so soon has seldom been cut short
+_COMPLETE = 2  # terms; a series that stops so soon has seldom been cut short
 _FREE = 1e12  # the prior variance of the constant, which only sets the total
 
 
