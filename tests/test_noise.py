@@ -470,3 +470,10 @@ def test_a_level_that_is_too_high_makes_no_spikes_in_the_plane():
 def test_the_flow_says_what_it_cannot_do(shape, support, noise, reason):
     with pytest.raises(ValueError, match=reason):
         dk.invariant_density(np.random.default_rng(0).normal(size=shape), support, noise)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_map_that_needs_all_of_the_knots_is_not_run(seed):
+    system = SYSTEMS["ripples"]
+    best = fit_noisy(as_sample(system.orbit(2000, 0.005, rng=seed)), LINE, "auto")
+    assert dk.density_error(best, system.density) < 0.035

@@ -42,7 +42,7 @@ CHANGES = {
     "no jumps": (branches, {"_JUMP_LIMITS": (9, 9)}),
     "steep stretches cut": (branches, {"_STEEPEST": 0}),
     "no corners": (branches, {"_MOST_BRANCHES": 0}),
-    "no more knots": (branches, {"_MOST_INTERVALS": 0}),
+    "no more knots": (branches, {"MOST_INTERVALS": 0}),
     "no crossings": (curve, {"_NEAR": 0}),
     "no loyalty to a branch": (branches, {"_LOYALTY": 0}),
     "narrow branches split": (branches, {"_WIDE": 0}),

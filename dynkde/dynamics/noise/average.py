@@ -14,6 +14,7 @@ from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import even_mesh
+from dynkde.dynamics.noise.branches import MOST_INTERVALS
 from dynkde.dynamics.noise.posterior import MapPosterior
 from dynkde.estimators.estimate import Estimate, Provenance
 from dynkde.progress import progress
@@ -30,6 +31,8 @@ _AT_BOUND = 0.4  # at a bound that the data reach, maps must scatter this much l
 
 def average_maps(posterior: MapPosterior, shape: Estimate) -> Estimate:
     """The posterior's mean density, or the deconvolved `shape` if that is likely to be better."""
+    if posterior.splines.intervals >= MOST_INTERVALS:
+        return shape  # the knots may not have sufficed, and the posterior cannot show that error
     # Balanced signs give a few maps the posterior's mean, and nearly the shape of its covariance.
     signs: Floats = hadamard(_DRAWS, float)[:, 1 + np.arange(posterior.size) % (_DRAWS - 1)]
     maps, weights = _run(posterior, _SPREAD * signs, shape.provenance_)

@@ -19,7 +19,7 @@ _NEIGHBOURS, _BLURRED = 41, 4.0  # so many errors, with this times the usual var
 _STRAY = 5.0  # standard deviations; a normal error goes further once in two million
 _LOYALTY = 3.0  # standard deviations by which another branch must be nearer to take a pair
 _WIDE, _FINEST = 30, 6  # noise levels: the least width of a branch to cut, and of an interval
-_MOST_BRANCHES, _MOST_INTERVALS, _MOST_TURNS = 12, 96, 4  # which bound the cost of a sweep
+_MOST_BRANCHES, MOST_INTERVALS, _MOST_TURNS = 12, 96, 4  # which bound the cost of a sweep
 _LEANING = 4.0  # standard errors of a local mean; with less, more knots are not worth trying
 _MARGIN = 5.0  # in BIC, since the best of several changes is taken
 
@@ -113,7 +113,7 @@ def improve(
     options = [(splines.intervals, on + (place > turn)) for turn in turns]
     run = int(_fewest_pairs(len(x)) / 2)
     leaning = np.abs(ndimage.uniform_filter1d(errors, run)).max() * np.sqrt(run) / errors.std()
-    most = min(_MOST_INTERVALS, 1 / (_FINEST * noise + 1e-9))
+    most = min(MOST_INTERVALS, 1 / (_FINEST * noise + 1e-9))
     if leaning > _LEANING and splines.intervals < most:
         options.append((2 * splines.intervals, on))
     scores = [fit(*option)[0] for option in options]
