@@ -86,7 +86,7 @@ def test_members_that_differ_in_broad_shape_are_not_lost_in_fine_chance():
     shifts = 0.02 * stats.zscore(rng.normal(size=MEMBERS))
     run = tabulated(rng.normal(shifts[:, None, None], 1, (200, MEMBERS, 100, 2)))
     fits = [run.replicate(rng.standard_normal(MEMBERS), rng) for _ in range(60)]
-    assert np.std([fit.expect(lambda p: p[:, 0]) for fit in fits]) == pytest.approx(0.028, rel=0.2)
+    assert np.std([fit.expect(lambda p: p[:, 0]) for fit in fits]) == pytest.approx(0.032, rel=0.2)
     products = [fit.expect(lambda p: p[:, 0] * p[:, 1]) for fit in fits]
     assert np.std(products) > 2**-8  # the error of the points that are kept
     assert dk.density_error(run.marginal(0), stats.norm()) < 0.008  # the bare histogram has 0.02
@@ -97,6 +97,13 @@ def test_the_blur_suits_a_cloud_and_stays_finite_on_a_few_points():
     cloud, places = rng.normal(size=(32, MEMBERS, 256, 3)), rng.normal(0, 0.5, (20, 3))
     assert tabulated(cloud).pdf(places) == pytest.approx(stats.norm.pdf(places).prod(axis=1), 0.3)
     assert 0 < tabulated(np.sign(cloud)).pdf([1, 1, 1]) < 1e4
+
+
+@pytest.mark.filterwarnings("error")
+def test_tiny_units_change_nothing():
+    x = dk.maps.ricker().orbit(300, rng=0)
+    plain, tiny = (fit_learned(as_sample(unit * x), as_support()) for unit in (1, 1e-200))
+    assert tiny.cdf(1e-200) == pytest.approx(plain.cdf(1), abs=0.01)
 
 
 def test_members_that_agree_leave_only_the_error_of_the_whole_run():

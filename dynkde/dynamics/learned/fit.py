@@ -48,7 +48,7 @@ def fit_learned(sample: Sample, domain: Support, noise: float | str = 0.0) -> Es
         raise Declined("the data are about as long as a run would be")
     if not np.all(sample.high > sample.low) or sample.is_sorted:
         raise Declined("the rows are sorted, or a column is constant")
-    units = Units.of(sample.points, np.zeros(sample.ndim, bool))
+    units = Units.of(sample.points)
     standard = sample.moved(units.inward(sample.points))
     lag = choose_lag(standard)
     require_nonlinear(standard, lag)

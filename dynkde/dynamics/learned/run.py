@@ -14,7 +14,7 @@ from dynkde.data.inputs import as_sample
 from dynkde.data.support import Support
 from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
-from dynkde.dynamics.learned.step import MEMBERS
+from dynkde.dynamics.learned.step import MEMBERS, OVERCONFIDENCE
 from dynkde.dynamics.learned.units import Units
 from dynkde.estimators.delegate import Delegate
 from dynkde.estimators.kernel_density import KernelDensity
@@ -27,7 +27,6 @@ _WIDTHS = 0.25 * 1.5 ** np.arange(12)  # of the kernel, in bins
 _SPARE = 10 / (_BINS - 20)
 _POINTS = 2**16  # kept for the joint density
 _LEAST_BLUR = 0.016  # of the joint density, in standard deviations: what a plot's grid resolves
-_OVERCONFIDENCE = 2.0  # members share some errors, so the truth varies more; tuned for coverage
 _POOLED = 2.0  # neighbouring frequencies that share one estimate of chance
 _EVENNESS = 0.1  # Dirichlet's parameter, at which a mixture varies half as much as a member
 
@@ -125,12 +124,13 @@ def _errors(first: Floats, second: Floats) -> NDArray[np.float16]:
     departures, chances = dct(first + second - (first + second).mean(axis=0)), dct(first - second)
     between, chance = gaussian_filter1d(np.mean(np.square([departures, chances]), axis=1), _POOLED)
     luck = chance / np.maximum(between, chance + 1e-12)
-    sizes = np.sqrt(_OVERCONFIDENCE * (1 - luck) + luck / MEMBERS)
+    sizes = np.sqrt(OVERCONFIDENCE * (1 - luck) + luck / MEMBERS)
     return np.asarray(idct(departures * sizes), np.float16)
 
 
 def _blur(points: Floats) -> Floats:
     """A bandwidth from the usual distance within which a point has a thousandth of the others."""
-    spread, some = points.std(axis=0), points[::15]
-    reach = np.median(np.quantile(cdist(points[1::600] / spread, some / spread), 1e-3, axis=1))
-    return np.asarray(spread * max(reach / np.sqrt(len(spread)), _LEAST_BLUR))
+    units = Units.of(points)
+    some, others = units.inward(points[1::600]), units.inward(points[::15])
+    reach = np.median(np.quantile(cdist(some, others), 1e-3, axis=1))
+    return np.asarray(units.scale * max(reach / np.sqrt(points.shape[1]), _LEAST_BLUR))

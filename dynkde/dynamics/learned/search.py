@@ -31,7 +31,7 @@ _ROWS_PER_BUMP, _STRETCH = 3, 64
 def choose_units(sample: Sample, lag: int, linear: Units) -> Units:
     """Logarithms of the columns that are positive and vary, if a small step predicts better so."""
     logs = Units.of(sample.points, (sample.low > 0) & (sample.high > 2 * sample.low))
-    if not logs.logged.any():
+    if not np.any(logs.logged):
         return linear
     order = 2 if sample.ndim < 3 and 2 in possible_orders(sample, lag) else 1
     windows = sample.points[_windows(sample, order, lag, _SEARCH_ROWS)]

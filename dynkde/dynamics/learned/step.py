@@ -11,7 +11,8 @@ from dynkde.dynamics.learned.bumps import Bumps, Regression
 from dynkde.progress import progress
 
 MEMBERS = 32  # draws from the posterior, which the walkers share out
-_OVERCONFIDENCE = 3.0  # the true slopes vary this many times more than theirs; tuned for coverage
+# They share their features and shocks, and so some errors: the truth varies this many times more.
+OVERCONFIDENCE = 2.5  # tuned for coverage
 _EXACT = 1e-7  # the regression cannot be more precise than this, in float64
 # A walker is lost when it is three times further from the centres than any state of the data, and
 # further than half a standard deviation, which leaves room for tails that the data have not shown.
@@ -68,7 +69,7 @@ class Step:
     def combined(self, pulls: Floats) -> "Step":
         """The mean step, pulled towards each member. Normal pulls go as far as the truth may."""
         mean = self.weights.mean(axis=0)
-        away = np.tensordot(pulls, self.weights - mean, 1) * np.sqrt(_OVERCONFIDENCE / MEMBERS)
+        away = np.tensordot(pulls, self.weights - mean, 1) * np.sqrt(OVERCONFIDENCE / MEMBERS)
         return replace(self, weights=(mean + away)[None])
 
     def start(self, walkers: int, rng: np.random.Generator) -> Floats:

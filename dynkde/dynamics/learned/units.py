@@ -12,12 +12,12 @@ from dynkde.data.chunks import Floats
 class Units:
     """Logarithms of the `logged` columns, and then mean 0 and standard deviation 1 for all."""
 
-    logged: NDArray[np.bool_]
+    logged: NDArray[np.bool_] | bool
     centre: Floats
     scale: Floats
 
     @classmethod
-    def of(cls, points: Floats, logged: NDArray[np.bool_]) -> "Units":
+    def of(cls, points: Floats, logged: NDArray[np.bool_] | bool = False) -> "Units":
         values = np.log(points, out=points.copy(), where=logged)
         span = np.ptp(values, axis=0)  # squares of the values themselves could overflow
         return cls(logged, values.mean(axis=0), span * (values / span).std(axis=0))
