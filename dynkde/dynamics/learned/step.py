@@ -160,6 +160,6 @@ def typical_size(values: Floats) -> Floats:
 
 
 def opposite_draws(shape: tuple[int, ...]) -> Floats:
-    """Standard normal arrays, one for each member, in opposite pairs so that their mean is 0."""
+    """Standard normal arrays, one for each member, whose mean is exactly 0 and variance 1."""
     draws = np.random.default_rng(0).standard_normal((MEMBERS // 2, *shape))
-    return np.concatenate([draws, -draws])
+    return np.asarray(np.concatenate([draws, -draws]) / np.sqrt(np.mean(draws**2, axis=0)))
