@@ -170,6 +170,15 @@ def test_sorted_data_count_as_independent():
     assert dk.confidence_band(kde, 0.0).block_length == 1
 
 
+@pytest.mark.parametrize("support", [None, (0, None)])
+def test_sorted_whole_numbers_count_as_independent(support):
+    x = np.sort(np.random.default_rng(0).poisson(30, 2000))
+    fit = dk.KDE(support=support).fit(x)
+    band, mean = dk.confidence_band(fit, 30), dk.confidence_interval(fit, lambda u: u)
+    assert band.high < 1.4 * band.low
+    assert mean.high - mean.low == pytest.approx(2 * 1.96 * stats.sem(x), rel=0.25)
+
+
 def test_warns_when_the_series_is_shorter_than_its_memory():
     kde = dk.KDE().fit(np.cumsum(np.random.default_rng(0).standard_normal(1000)))
     with pytest.warns(UserWarning, match="too few to measure"):

@@ -243,6 +243,8 @@ class Sample:
         if np.all([each.step for each in ties] <= _FINE * self.centre_and_spread()[1]):
             return self.distinct
         rounded, rng = self.distinct.probe(4 * _MOST_ROWS), np.random.default_rng(_SEED)
+        if rounded.is_sorted:  # spreading would hide that, and the order would pass for memory
+            rounded = replace(rounded.take(rng.permutation(len(rounded))), times=None)
         spread = [each.spread(rounded.points[:, k], rng) for k, each in enumerate(ties)]
         return replace(rounded.moved(np.transpose(spread)), bounds=self.bounds)
 
