@@ -13,7 +13,7 @@ from dynkde.data.support import as_support
 from dynkde.dynamics.learned.bumps import Bumps
 from dynkde.dynamics.learned.fit import fit_learned
 from dynkde.dynamics.learned.noise import separate_noise
-from dynkde.dynamics.learned.run import tabulate
+from dynkde.dynamics.learned.run import _errors, tabulate
 from dynkde.dynamics.learned.screen import choose_lag
 from dynkde.dynamics.learned.search import _add_kinks, _fit, propose_steps
 from dynkde.dynamics.learned.step import MEMBERS, fit_step, states_of
@@ -97,6 +97,13 @@ def test_the_blur_suits_a_cloud_and_stays_finite_on_a_few_points():
     cloud, places = rng.normal(size=(32, MEMBERS, 256, 3)), rng.normal(0, 0.5, (20, 3))
     assert tabulated(cloud).pdf(places) == pytest.approx(stats.norm.pdf(places).prod(axis=1), 0.3)
     assert 0 < tabulated(np.sign(cloud)).pdf([1, 1, 1]) < 1e4
+
+
+def test_spread_that_just_matches_chance_is_not_all_put_down_to_chance():
+    rng = np.random.default_rng(0)
+    half = stats.zscore(rng.normal(size=(MEMBERS, 1024)))
+    errors = _errors(half, 0 * half)
+    assert np.var(errors[:, :512].sum(axis=1, dtype=float)) > 4 * 512 / MEMBERS
 
 
 @pytest.mark.filterwarnings("error")

@@ -27,7 +27,7 @@ _WIDTHS = 0.25 * 1.5 ** np.arange(12)  # of the kernel, in bins
 _SPARE = 10 / (_BINS - 20)
 _POINTS = 2**16  # kept for the joint density
 _LEAST_BLUR = 0.016  # of the joint density, in standard deviations: what a plot's grid resolves
-_POOLED = 2.0  # neighbouring frequencies that share one estimate of chance
+_OCTAVES = np.log2(np.arange(_BINS).clip(2)).astype(int) - 1  # of each frequency
 _EVENNESS = 0.1  # Dirichlet's parameter, at which a mixture varies half as much as a member
 
 
@@ -119,11 +119,12 @@ def _errors(first: Floats, second: Floats) -> NDArray[np.float16]:
     """Each member's departure from the pooled histogram, resized to be an error of that.
 
     Members differ because their steps do, and by chance, which their halves show. Pooling shrinks
-    only chance. It rules fine detail but not broad shape, so its share is found by frequency.
+    only chance. It rules fine detail but not broad shape, so its share is found by octave.
     """
     departures, chances = dct(first + second - (first + second).mean(axis=0)), dct(first - second)
-    between, chance = gaussian_filter1d(np.mean(np.square([departures, chances]), axis=1), _POOLED)
-    luck = chance / np.maximum(between, chance + 1e-12)
+    between, chance = (np.bincount(_OCTAVES, (x**2).sum(axis=0)) for x in (departures, chances))
+    least = chance * (1 - 1 / np.sqrt(MEMBERS * np.bincount(_OCTAVES)))  # few terms fix it roughly
+    luck = (least / np.maximum(between, least + 1e-12))[_OCTAVES]
     sizes = np.sqrt(OVERCONFIDENCE * (1 - luck) + luck / MEMBERS)
     return np.asarray(idct(departures * sizes), np.float16)
 
