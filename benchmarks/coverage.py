@@ -200,6 +200,13 @@ def cases() -> dict[str, Case]:
             copula(spike, 0.5, 2000), spike, kde(support=(-9, 9)), 60, {"peak": 1.0}
         ),
         "bounded: faint bump": Case(copula(faint, 0, 2000), faint, kde(**unit), 60, {"peak": 0.4}),
+        "bounded: rounded to 0.5": Case(
+            lambda rng: np.round(2 * wells.sample(3000, rng)) / 2,
+            wells,
+            kde(support=(-6, 6)),
+            60,
+            well,
+        ),
         "bounded: each row 10 times": Case(
             lambda rng: np.tile(rng.gamma(3, size=500), 10),
             stats.gamma(3),

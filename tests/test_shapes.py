@@ -375,6 +375,12 @@ def test_replicates_cover_the_bound_of_a_law_with_a_heavy_tail():
     assert coverage(lambda rng: law.ppf(rng.random(3000)), law, [0, 0.5, 1], (0, None)) > 0.88
 
 
+def test_replicates_doubt_the_shape_within_a_coarse_step():
+    law = normals([-1.2, 0, 1.2], 0.4)
+    rounded = lambda rng: np.round(law.sample(3000, rng) * 2) / 2  # noqa: E731
+    assert coverage(rounded, law, np.linspace(-1.5, 1.5, 11), (-9, 9)) > 0.88
+
+
 def test_replicates_reach_a_bump_that_the_estimate_passes_over():
     u = np.linspace(0, 1, 1001)
     law = PiecewiseDensity.through(u, 1 + 0.3 * np.exp(-(((u - 0.7) / 0.015) ** 2) / 2))

@@ -29,6 +29,7 @@ from dynkde.shapes.sandwich import Sandwich
 # Numbers of cells, each with the most terms that it resolves well; a fit with more tries the next.
 _CELLS = {192: 35, 384: 62, 768: 192}
 _FEWEST_VALUES = 8
+_COARSE = 40  # rounded values; with more, a curve through their shares is close enough
 _FEWEST_POINTS = 70  # effectively independent ones; with fewer, a kernel does better
 _FEWEST_IN_CLUSTER = 10
 _BUMP = 0.02  # a point mass is drawn this wide, as a share of the rest's interquartile range
@@ -172,6 +173,9 @@ class ShapeReplicates:
         self, count: int, rng: np.random.Generator, features: bool = True
     ) -> Iterator[Density]:
         sample, clusters = self.sample, self.clusters
+        if not self.noise and sum(len(each.data.seen) for each in clusters) < _COARSE:
+            # A trace of noise gives cells finer than the rounding, and so doubt within each step.
+            clusters = _fit_clusters(sample, self.domain, sample.ties[0].step / 100, False)[0]
         sandwich = Sandwich.of(*_continuous_part(sample, self.domain), rng)
         fitted = np.concatenate([each.posterior.masses for each in clusters])
         ends = np.cumsum([len(each.posterior.masses) for each in clusters])[:-1]
