@@ -189,7 +189,7 @@ TUNING = {
     "Lorenz": flow(
         lambda x, y, z: (10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z), (1, 1, 20), 0.15, 8
     ),
-    "Ricker": rule(lambda x, e: [x * np.exp(3 * (1 - x) + e)], (0.3,), 0.05),
+    "Ricker": rule(lambda x, e: [x * np.exp(2.8 * (1 - x) + e)], (0.3,), 0.05),
     "wild Ricker": rule(lambda x, e: [x * np.exp(3.6 * (1 - x) + e)], (0.3,), 0.1),
     "cusp": rule(lambda x, e: [1 - 1.7 * abs(x) ** 0.7 + e], (0.3,), 0.015),
     "Holmes": rule(lambda x, y, _: (y, 2.77 * y - y**3 - 0.2 * x), (1.6, 0)),

@@ -161,6 +161,14 @@ def test_shocks_are_as_large_as_they_were_at_the_same_state():
     assert step.shocks.mean() == pytest.approx(0, abs=1e-12)
 
 
+def test_the_step_is_surest_where_the_shocks_are_least():
+    x = dk.maps.ricker().orbit(2000, rng=0)
+    step = regressed(x)
+    states = np.array([[0.35], [2.0]])  # the shocks are 5% of the next values, 2.2 and 0.12
+    large, small = np.std(step.bumps(states) @ step.weights, axis=0)[:, 0]
+    assert small < large / 5
+
+
 def test_walkers_start_beside_the_data_and_may_go_a_little_beyond():
     x, rng = dk.maps.logistic().orbit(500, rng=0), np.random.default_rng(0)
     step = regressed(x)

@@ -26,6 +26,7 @@ SWITCHES = {
     "kinks": ("learned.search._MOST_KINKS", 0, [KINK, ("Lozi", 0.01, None), CUSP]),
     "cusps": ("learned.search._POWERS", (1.0,), [CUSP]),
     "logarithms": ("learned.fit.choose_units", lambda sample, lag, linear: linear, [WILD]),
+    "weighting the rows": ("learned.step._UNEVEN", 1.0, [("Ricker", 0, None)]),
     "the long run of a precise step": ("learned.fit._PRECISE", 0.0, [CLEAN]),
     "the slack of 6, against 2": ("judge._RUN_SLACK", 2.0, [("Lorenz", 0.01, None), ONE[0]]),
 }

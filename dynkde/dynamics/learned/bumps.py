@@ -70,7 +70,7 @@ class Bumps:
 
 
 class Regression:
-    """Ridge regression on the bumps at these states.
+    """Ridge regression on the bumps at these states, with each row divided by its `scales`.
 
     Attributes
     ----------
@@ -79,8 +79,8 @@ class Regression:
         of their squares, strongest first.
     """
 
-    def __init__(self, bumps: Bumps, states: Floats) -> None:
-        design = bumps(states) @ (root := bumps.prior_root())
+    def __init__(self, bumps: Bumps, states: Floats, scales: Floats | float = 1.0) -> None:
+        design = bumps(states) @ (root := bumps.prior_root()) / scales
         strengths, rotation = np.linalg.eigh(design.T @ design)
         self.strengths = strengths[::-1].clip(0)
         self.directions = root @ rotation[:, ::-1]

@@ -20,6 +20,7 @@ _REACH, _LEAST_REACH = 3.0, 0.5
 _MARGIN = 1.0  # a lost walker may fly far before it is found, and must not stretch the histogram
 _PATROL = 4  # steps between searches for lost walkers
 _NUDGE = 0.01  # at the start, or walkers would retrace the data
+_UNEVEN = 10.0  # no row counts more, or less, than this squared times the median row
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +118,13 @@ def fit_step(windows: Floats, choices: Sequence[Bumps]) -> Step:
     """
     states, targets = states_of(windows), windows[:, -1]
     regressions = [Regression(bumps, states) for bumps in choices]
-    fits = [regression.fit(targets) for regression in regressions]
-    best = int(np.argmin([np.linalg.norm(misses, axis=1).mean() for _, misses, _ in fits]))
-    regression, (weights, misses, ridge) = regressions[best], fits[best]
-    log_scales, scales = _fit_scale(regression, misses)
-    members = weights + _deviations(regression, misses, ridge)
+    residuals = [regression.fit(targets)[1] for regression in regressions]
+    best = int(np.linalg.norm(residuals, axis=2).mean(axis=1).argmin())
+    log_scales, scales = _fit_scale(regressions[best], residuals[best])
+    relative = (scales / np.median(scales)).clip(1 / _UNEVEN, _UNEVEN)
+    regression = Regression(choices[best], states, relative)
+    weights, misses, ridge = regression.fit(targets / relative)
+    members, misses = weights + _deviations(regression, misses, ridge), misses * relative
     shocks = misses / scales
     shocks -= shocks.mean(axis=0)
 
