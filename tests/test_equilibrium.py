@@ -16,7 +16,7 @@ from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.dynamics.chains.counted import balance
 from dynkde.dynamics.chains.diagnostics import distrust, drift_and_stick
-from dynkde.dynamics.chains.diffusion import Diffusion
+from dynkde.dynamics.chains.diffusion import Diffusion, _even_mesh
 from dynkde.dynamics.chains.equilibrium import fit_equilibrium
 from dynkde.estimators.estimate import Declined
 
@@ -561,3 +561,10 @@ def test_a_smoothed_chain_spreads_each_cell_and_reaches_beyond_the_data():
     fit = operator.fit(dk.maps.doubling().orbit(3000, rng=0)).stationary()
     assert dk.density_error(fit, stats.uniform()) < 0.03
     assert dk.TransferOperator("kernel").fit(AR[:300]).stationary().cdf(AR[:300].min()) > 1e-4
+
+
+def test_a_diffusion_has_a_cell_for_every_recorded_value():
+    for rng in np.random.default_rng(0).spawn(20):
+        x = rng.standard_t(5, 2000)
+        sample = as_sample(np.where(rng.random(2000) < 0.5, np.round(x), x))
+        assert _even_mesh(sample, as_support())[0].locate(sample.points).min() >= 0

@@ -179,10 +179,11 @@ def _even_mesh(sample: Sample, domain: Support) -> tuple[Mesh, Indices]:
     size, rng = _SIZES[sample.ndim][0], np.random.default_rng(0)
     # Spread rounded values over their intervals, or some cells would hold more than others.
     columns = [ties.spread(u, rng) for ties, u in zip(sample.ties, sample.points.T, strict=True)]
-    sample = sample.moved(domain.wrap(np.transpose(columns)))
-    edges = [even_edges(sample, domain, axis, size) for axis in range(sample.ndim)]
-    if max(map(crowding, edges, sample.probe().points.T)) > _CROWDED / size:
+    spread = sample.moved(domain.wrap(np.transpose(columns)))
+    edges = [even_edges(spread, domain, axis, size) for axis in range(sample.ndim)]
+    if max(map(crowding, edges, spread.probe().points.T)) > _CROWDED / size:
         raise Declined("most rows crowd into a small part of their range")
-    mesh = Mesh.over(sample, domain, edges)
-    mesh = replace(mesh, cells=np.flatnonzero(ndimage.binary_dilation(mesh.table(1.0))))
-    return mesh, mesh.locate(sample.points)
+    mesh = Mesh.over(spread, domain, edges)
+    visited = mesh.table(1.0) + Mesh.over(sample, domain, edges).table(1.0)  # as recorded, too
+    mesh = replace(mesh, cells=np.flatnonzero(ndimage.binary_dilation(visited)))
+    return mesh, mesh.locate(spread.points)
