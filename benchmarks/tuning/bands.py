@@ -10,7 +10,8 @@ import numpy as np
 from scipy import stats
 
 import dynkde as dk
-from benchmarks.coverage import Case, copula, kde, measure, switching
+from benchmarks.coverage import measure
+from benchmarks.coverage_cases import Case, copula, kde, switching
 from dynkde.bands import band, kernel_limits
 from dynkde.data import batches
 

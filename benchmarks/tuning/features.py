@@ -12,7 +12,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.coverage import Case, measure
+from benchmarks.coverage import measure
+from benchmarks.coverage_cases import Case
 from benchmarks.tuning import priors
 from benchmarks.tuning.priors import CENTRES, log_uniform, on_interval
 from dynkde.data.inputs import as_sample
