@@ -1,7 +1,7 @@
 """The sources of data, each with a known law, on which error bars are measured."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -112,17 +112,8 @@ def settled(**options: Any) -> Callable[[Floats], Estimate]:
     return partial(dk.invariant_density, **options)
 
 
-def first_column(x: Floats) -> Estimate:
-    """The first marginal of an estimate, with its replicates: the truth is known only there."""
-    best = dk.invariant_density(x)
-    made = best.provenance_
-    if made.dynamics is None:
-        return dk.invariant_density(x[:, 0])
-
-    def replicates(count: int, rng: np.random.Generator) -> Any:
-        return (each.marginal(0) for each in made.replicates(count, rng))
-
-    return Estimate(best.marginal(0), replace(made, replicates=replicates))
+def first_column(fit: Callable[[Floats], Estimate]) -> Callable[[Floats], Any]:
+    return lambda x: fit(x).marginal(0)
 
 
 def cases() -> dict[str, Case]:
@@ -174,6 +165,12 @@ def cases() -> dict[str, Case]:
         "plane": Case(copula(normal, 0.7, 2000, 2), normal, runs=80, places=centre),
         "unit square": Case(
             copula(gauss.density, 0.5, 2000, 2), gauss.density, kde(**unit), 40, end
+        ),
+        "marginal of four peaks": Case(
+            copula(wells, 0.5, 2000, 2), wells, first_column(kde()), 60, well
+        ),
+        "marginal of the unit square": Case(
+            copula(gauss.density, 0.5, 2000, 2), gauss.density, first_column(kde(**unit)), 60, end
         ),
         "Gauss map, reflection": Case(
             orbit(gauss, 5000), gauss.density, kde(**unit, boundary="reflection"), places=end
@@ -263,7 +260,7 @@ def cases() -> dict[str, Case]:
             (lyapunov, stats.entropy([0.5, 0.2, 0.3])),
         ),
         "settled: random map": Case(*random_map(2000), settled(), 30),
-        "settled: noisy map of the plane": Case(*plane.records(0.01), first_column, 25),
+        "settled: noisy map of the plane": Case(*plane.records(0.01), first_column(settled()), 25),
         "settled: one noisy coordinate": Case(
             *kinked.records(0.01),
             lambda x: dk.invariant_density(x[:, 0]),

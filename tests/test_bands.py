@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -88,6 +89,31 @@ def test_a_block_length_can_be_given_for_an_estimate_that_is_no_kernel_sum():
     fit = dk.KDE(support=(0, None)).fit(np.exp(dk.maps.ar1(0.95).orbit(4000, rng=0) / 2))
     short, long = (dk.confidence_band(fit, [0.5, 2], block_length=b) for b in (1, 250))
     assert fit.bandwidth_ is None and np.all(width(long) > 1.5 * width(short))
+
+
+@pytest.mark.parametrize(("bandwidth", "blur"), [("auto", 0), (0.6, 0.6)])
+def test_a_marginal_has_a_band_for_the_truth_or_for_a_fixed_smoothing(bandwidth, blur):
+    u, hits = np.array([-2.0, 0.0, 2.0]), []
+    truth = stats.norm(0, np.hypot(2, blur)).pdf(u)
+    for seed in range(15):
+        x = np.random.default_rng(seed).normal(0, [0.3, 2], (1000, 2))
+        band = dk.confidence_band(dk.KDE(bandwidth=bandwidth).fit(x).marginal(1), u, rng=seed)
+        hits.append((band.low < truth) & (truth < band.high))
+        assert np.all(width(band) < 0.6 * truth)
+    assert np.mean(hits) > 0.85
+
+
+def test_a_marginal_of_an_attractor_keeps_its_noise_and_its_error_bars():
+    system = dk.maps.henon()
+    whole = dk.invariant_density(system.orbit(500, 0.01, rng=0), noise="auto")
+    second = pickle.loads(pickle.dumps(whole.marginal(1)))
+    assert (second.method, second.noise) == ("learned step", whole.noise[1])
+    ours, theirs = (
+        dk.confidence_interval(fit, g)
+        for fit, g in [(second, lambda u: u > 0), (whole, lambda u: u[:, 1] > 0)]
+    )
+    assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high), abs=0.01)
+    assert ours.low < np.mean(system.orbit(200_000, rng=1)[:, 1] > 0) < ours.high
 
 
 def test_counts_as_weights_give_the_band_of_the_rows():

@@ -95,6 +95,12 @@ def test_slight_rounding_is_never_worse_than_smoothing(system, decimals):
     assert errors[0] <= 1.1 * errors[1]
 
 
+def test_a_curved_map_saved_to_six_decimals_keeps_most_of_its_accuracy():
+    system = SYSTEMS["hump"]
+    fits = (dk.invariant_density(system.orbit(1000, rng=s).round(6), (0, 1)) for s in range(6))
+    assert np.mean([dk.density_error(fit, system.density) for fit in fits]) < 0.007
+
+
 def test_a_map_full_of_jumps_gets_the_kernel_estimate():
     x = dk.maps.cat().orbit(500, rng=0)
     estimate = dk.invariant_density(x)

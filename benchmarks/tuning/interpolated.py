@@ -21,6 +21,8 @@ from dynkde.estimators.estimate import Declined
 MODULES = ["local_polynomials", "ulam", "unresolved", "interpolated_map", "transition", "fit"]
 RULES = {
     "sideways polynomials": ("product((False, True)", "product((False,)"),
+    "quadratics": ("(2, 3, DEGREE)", "(3, DEGREE)"),
+    "cubics": ("(2, 3, DEGREE)", "(2, DEGREE)"),
     "thinning": ("_SPACING = 8", "_SPACING = 1"),
     "strays": ("if suspect.any() and", "if False and"),
     "wide vote": ("(3, 0.5), (31, 0.75)", "((3, 0.5),)"),
@@ -64,7 +66,7 @@ def orbits():
         neutral = dk.Map(lambda x: 1 - 2 * abs(x) ** 0.5, (-1, 1)).orbit(5000, rng=seed)
         yield "neutral", neutral, None, stats.triang(0, -1, 2)
     x, law = systems["corner"].orbit(2000, rng=0), systems["corner"].density
-    for decimals in 8, 10:
+    for decimals in 6, 8, 10:
         yield "rounded", x.round(decimals), (0, 1), law
     yield "joined", np.r_[x[:700], x[:700:-1][:1], x[900:]], (0, 1), law
 

@@ -72,15 +72,15 @@ def confidence_band(
     Any other estimate gets the percentiles of its replicates, which its method draws from a
     posterior or a bootstrap. Either band is widened, where need be, to contain the estimate.
 
-    No band can allow for a region that the series never reached, for a feature much finer than
-    the smoothing or too faint to stand out of the noise, or for a jump at a bound that was not
-    stated.
+    No band can allow for a region that the series never reached, for a jump at a bound that was
+    not stated, or for a feature that is too faint to stand out of chance, or much finer than the
+    smoothing, the rounding or the observation noise.
 
     Parameters
     ----------
     kde
-        A fitted `KDE` or `TransferOperator`, or what `invariant_density` returns. Its data must be
-        in time order; sorted data are taken as independent.
+        A fitted `KDE` or `TransferOperator`, what `invariant_density` returns, or a `marginal` of
+        one. Its data must be in time order; sorted data are taken as independent.
     points
         Where to compute the band, as for `pdf`.
     confidence_level

@@ -58,7 +58,7 @@ def confidence_interval(
     Parameters
     ----------
     estimate
-        A fitted `KDE` or `TransferOperator`, or what `invariant_density` returns.
+        A fitted `KDE` or `TransferOperator`, what `invariant_density` returns, or a `marginal`.
     g
         A function of an array of points, as for `Density.expect`. If it is true in a region and
         false elsewhere, the interval is for that region's share.

@@ -1,7 +1,8 @@
 """An estimate is a density that knows how it was made."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,30 @@ class Provenance:
         """Whether the estimate is of where the data were, so that time averages bear on it."""
         return self.dynamics is None and not np.any(self.noise)
 
+    def redraw(self, count: int, rng: np.random.Generator) -> Iterable[Density]:
+        """The `replicates`, or those of a kernel estimate by the block bootstrap."""
+        if (refit := self.refit) is not None:
+            return (refit(self.data.resample(rng)) for _ in range(count))
+        return self.replicates(count, rng) if self.replicates else ()
+
+    def marginal(self, axes: list[int]) -> "Provenance":
+        """The same record for some of the coordinates."""
+        # A smoothing that was chosen for the whole space is too wide for a band on part of it.
+        is_own = self.replicates if not self.describes_data else self.selection is None
+        return replace(
+            self,
+            data=self.data.columns(axes),
+            refit=None,
+            replicates=partial(_marginals, self, axes) if is_own else None,
+            noise=np.take(self.noise, axes).squeeze()[()] if np.ndim(self.noise) else self.noise,
+        )
+
+
+def _marginals(
+    whole: Provenance, axes: list[int], count: int, rng: np.random.Generator
+) -> Iterable[Density]:
+    return (each.marginal(axes) for each in whole.redraw(count, rng))
+
 
 class Estimate(Delegate):
     """A `Density` with its provenance.
@@ -105,7 +130,7 @@ class Estimate(Delegate):
         return self.density_.domain
 
     def _marginal(self, axes: list[int]) -> Density:
-        return self.density_._marginal(axes)
+        return Estimate(self.density_._marginal(axes), self.provenance_.marginal(axes))
 
     def _quadrature(self) -> tuple[Floats, Floats]:
         return self.density_._quadrature()

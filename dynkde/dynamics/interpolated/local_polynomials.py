@@ -17,7 +17,7 @@ from dynkde.data.chunks import Floats, Indices, Mask
 from dynkde.estimators.estimate import Declined
 
 DEGREE = 5
-_DEGREES = (2, DEGREE)  # the lower magnifies noise far less, so it is tried where it fits as well
+_DEGREES = (2, 3, DEGREE)  # the lower magnify noise far less, so are tried where they fit as well
 SEAMLESS, SMOOTH = 1e-4, 0.02  # the most doubt that such an interval may carry
 _FEWEST_KNOTS = 24  # four windows
 _SPACING = 8  # the distance between knots, in units of √n times the scatter about the curve

@@ -119,7 +119,7 @@ def _replicates(
     rng: np.random.Generator,
 ) -> Iterator[Estimate]:
     """The run and its step, pulled at random, and the rival redrawn, in an uncertain share."""
-    others = [] if rival is None else list(_redraw(rival.provenance_, rng))
+    others = [] if rival is None else list(rival.provenance_.redraw(_RIVALS, rng))
     for k in range(count):
         pulls = rng.standard_normal(MEMBERS)
         density: Density = (redrawn := run.replicate(pulls, rng))
@@ -128,10 +128,3 @@ def _replicates(
             density = Mixture([redrawn, others[k % len(others)]], shares)
         model = replace(made.dynamics, model=step.combined(pulls), density=redrawn)
         yield Estimate(density, replace(made, dynamics=model))
-
-
-def _redraw(made: Provenance, rng: np.random.Generator) -> Iterator[Density]:
-    if made.replicates is not None:
-        yield from made.replicates(_RIVALS, rng)
-    elif made.refit is not None:
-        yield from (made.refit(made.data.resample(rng)) for _ in range(_RIVALS))

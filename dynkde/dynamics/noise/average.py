@@ -120,5 +120,5 @@ def with_noise(estimate: Estimate) -> Estimate:
 
 
 def _noisy_replicates(made: Provenance, count: int, rng: np.random.Generator) -> Iterator[Estimate]:
-    for each in made.replicates(count, rng) if made.replicates else ():
+    for each in made.redraw(count, rng):
         yield with_noise(each if isinstance(each, Estimate) else Estimate(each, made))
