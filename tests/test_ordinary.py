@@ -151,6 +151,13 @@ def test_a_cube(ndim, support, most):
     assert joint_error(fit.pdf, lambda _: 1, rng(1).random((500, ndim))) < most
 
 
+def test_a_copula_puts_no_spike_in_the_corners_of_a_grid():
+    law = stats.truncexpon(1)
+    for seed in range(4):
+        grid = dk.KDE(support=(0, 1)).fit(law.rvs((1000, 2), random_state=seed)).grid()
+        assert grid.values.max() < 2 * law.pdf(0) ** 2
+
+
 def test_the_folds_of_an_attractor_stay_apart():
     x, later = np.split(dk.maps.henon().orbit(7000, rng=0), [5000])
     gain = dk.KDE().fit(x).logpdf(later).mean() - stats.gaussian_kde(x.T).logpdf(later.T).mean()

@@ -16,6 +16,7 @@ from dynkde.estimators.kernel_density import KernelDensity
 from dynkde.kernels import GAUSSIAN
 
 _FARTHEST_LEVEL = 1e-12  # a cdf nearer to 1 than this has too few digits for a normal score
+_LEVEL_ON_BOUND = 1e-4  # even a faint correlation makes a normal copula infinite in two corners
 
 
 class Transformation(Protocol):
@@ -85,7 +86,9 @@ class NormalScores:
 
     def forward(self, points: Floats) -> Floats:
         levels = np.transpose([f.cdf(u) for f, u in zip(self.marginals, points.T, strict=True)])
-        return np.asarray(ndtri(levels.clip(_FARTHEST_LEVEL, 1 - _FARTHEST_LEVEL)))
+        is_on_bound = (points == self.domain.low) | (points == self.domain.high)
+        least = np.where(is_on_bound, _LEVEL_ON_BOUND, _FARTHEST_LEVEL)
+        return np.asarray(ndtri(levels.clip(least, 1 - least)))
 
     def backward(self, scores: Floats) -> Floats:
         return np.transpose([f.ppf(ndtr(z)) for f, z in zip(self.marginals, scores.T, strict=True)])
