@@ -7,7 +7,7 @@ A *width* is the mean half-width over the 95th percentile of the actual errors, 
 those errors require. A band's is summed over the points before dividing, and for the dynamics the
 median is taken. A coverage has a standard error of 0.018 with 200 runs, 0.026 with 100 and 0.06
 with 20, so the slowest methods' rows are rough. A band's coverage is a mean over a dozen points,
-and `band error` is its standard error.
+and `band error` is its standard error. The cases are in `coverage_cases.py`.
 """
 
 import sys

@@ -115,9 +115,41 @@ def dynamics(n: int) -> Calls:
     }
 
 
+def error_bars(n: int) -> Calls:
+    """For the methods whose error bars come from replicates; the fit is included."""
+    rng, maps = np.random.default_rng(n), dk.maps
+    blurred = rng.gamma(3, size=(n, 2)) + 0.3 * rng.standard_normal((n, 2))
+    series = {
+        "interpolated map": (maps.gauss().orbit(n, rng=0), 0),
+        "state-space model": (maps.beta(1.7).orbit(n, 0.001, rng=0), "auto"),
+        "learned step": (maps.henon().orbit(n, rng=0), 0),
+        "Markov model": (maps.double_well().orbit(n, rng=0), 0),
+        "deconvolution": (blurred[:, 0], 0.3),
+        "deconvolution, 2-D": (blurred, 0.3),
+    }
+
+    def band(name: str) -> Any:
+        best = dk.invariant_density(series[name][0], noise=series[name][1]).marginal(0)
+        return dk.confidence_band(best, np.linspace(*best.ppf([0.01, 0.99]), 200))
+
+    def interval(name: str, **question: Any) -> Any:
+        best = dk.invariant_density(series[name][0], noise=series[name][1])
+        return dk.confidence_interval(best, **question)
+
+    questions: dict[str, dict[str, Any]] = {
+        "learned step": {"dynamics": lambda model: model.lyapunov()},
+        "Markov model": {"dynamics": lambda model: model.timescales(1)},
+        "deconvolution, 2-D": {"g": lambda u: u[:, 0] > u[:, 1]},
+    }
+    return {f"confidence_band: {name}": partial(band, name) for name in series} | {
+        f"confidence_interval: {name}": partial(interval, name, **question)
+        for name, question in questions.items()
+    }
+
+
 def calls(n: int) -> Calls:
     """Each job, from raw data to answer, on n points."""
-    return orbits(n) | smoothers(n) | forecasts(n) | dynamics(n)
+    return orbits(n) | smoothers(n) | forecasts(n) | dynamics(n) | error_bars(n)
 
 
 def memory_map(n: int = 10**8) -> dict[str, float]:

@@ -13,7 +13,7 @@ from dynkde.data.chunks import Floats, bounding_box, without_caches
 from dynkde.data.inputs import Seed, as_floats, as_points, count, probability
 from dynkde.data.support import Support, as_support
 
-MAX_GRID_POINTS = 2**25
+MAX_GRID_POINTS = 2**25  # whose values take 270 MB
 _FINEST_GRID = 2**22  # points, where the package chooses
 _DRAWS = 2**18  # for an integral in several dimensions
 

@@ -11,7 +11,7 @@ from dynkde.data.support import Support
 from dynkde.density import Density, default_grid_size
 from dynkde.distributions import ExactDensity, as_density
 
-_AME_POINTS = 10_000
+_AME_POINTS = 10_000  # as in Hang et al.
 
 
 def density_error(estimate: Any, truth: Any, metric: str = "l1") -> float:

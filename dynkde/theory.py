@@ -17,8 +17,8 @@ from dynkde.data.inputs import as_floats, choose, count, positive
 from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
 
-MAX_CELLS = 2**22
-_CELLS_PER_BANDWIDTH = 64
+MAX_CELLS = 2**22  # 34 MB
+_CELLS_PER_BANDWIDTH = 64  # so fine that binning adds nothing visible to the smoothing
 
 
 @dataclass(frozen=True)

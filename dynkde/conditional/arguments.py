@@ -11,7 +11,7 @@ from dynkde.data.support import Support
 from dynkde.selectors.problem import require_spread
 from dynkde.sums.conditional_held_out import LeaveOut
 
-MAX_VARIABLES = 8
+MAX_VARIABLES = 8  # beyond this, no row has near neighbours
 
 
 def as_pairs(x: Any, y: Any, sample_weight: Any, groups: Any, nan_policy: str) -> Sample:

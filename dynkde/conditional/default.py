@@ -22,10 +22,10 @@ MOST_ROWS = 50_000  # of a longer sample, so many are used, spread evenly over i
 SIZES = {2: -np.inf, 3: 0.005, 5: 0.005, 8: 0.04}
 DISCOUNT = 0.5  # of the residuals' memory, since x moves on while an error lasts; tuned
 POINT_WIDTH = 3e-4  # of the range of y, for a point mass; a wider one costs CRPS on every dry day
-_ROWS_PER_EXPERT = 30
+_ROWS_PER_EXPERT = 30  # with fewer, its scale is uncertain by more than an eighth
 _MOST_WITH_POINT_MASS = 5  # experts; on rainfall, more doubled the time and gained nothing
 LEAST_GAIN = 12.0  # nats that the neighbours must add, and that noise does not give; tuned
-_ROUNDS, REFINEMENTS = 15, 5
+_ROUNDS, REFINEMENTS = 15, 5  # of EM: from a fresh start, and from a fit that is near already
 _LEAST_WEIGHT = 0.05  # a candidate with less is not worth its time
 
 

@@ -11,7 +11,7 @@ COUNT = 10  # neighbours: few enough to follow a jump, and enough to show a spre
 _WIDTHS = np.geomspace(1e-3, 1, 10)  # the choices for hy, in units of y
 _SHARES = (0.03, 0.15, 0.6)  # and for the first weight
 _LEAST_SHARE = 0.02  # either side keeps so much everywhere, since a few rows are weak evidence
-_ROUNDS = 4
+_ROUNDS = 4  # of EM for the local shares, which start from the best common one
 
 
 class Neighbours:

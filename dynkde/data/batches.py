@@ -17,7 +17,7 @@ _FEWEST_EPISODES = 32  # below which even the fewest blocks last under four corr
 # short, and τ is measured several times too low; so simulation raised the ½ to this.
 _LOSS_AT_CUT = 1.5
 _REGIONS = 16  # of equal mass; rarer ones are seldom visited in any slow series's tails
-_FEWEST_VISITS = 5
+_FEWEST_VISITS = 5  # with fewer, a share's error is about half of the share
 _CHANCE_MEMORY = 3  # which a few dozen independent rows may seem to have
 
 

@@ -8,7 +8,7 @@ from dynkde.data.support import Support
 
 _SHORTEST = 100  # rows; a shorter run is not expected to show the whole density
 _APART = 0.3  # a gap between two distribution functions that settled chains seldom show
-_QUANTILES = np.linspace(0.05, 0.95, 19)
+_QUANTILES = np.linspace(0.05, 0.95, 19)  # at which the chains are compared
 
 
 def warn_if_chains_disagree(sample: Sample, domain: Support) -> None:

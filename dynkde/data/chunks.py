@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-CHUNK = 2**16
+CHUNK = 2**16  # values at a time: half a megabyte, which stays in the processor's cache
 
 
 def slices(stop: int, size: int = CHUNK, start: int = 0) -> Iterator[slice]:

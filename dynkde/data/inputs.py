@@ -17,7 +17,7 @@ from dynkde.data.sample import Sample
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-MAX_DIMENSIONS = 16
+MAX_DIMENSIONS = 16  # a kernel estimate in more would need an absurd number of rows
 _LARGEST_COPY = 2**18  # values; longer arrays, such as memory maps, are read where they lie
 
 _MISSING = ("NAType", "MaskedConstant")

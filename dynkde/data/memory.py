@@ -14,7 +14,7 @@ import numpy as np
 from dynkde.data.chunks import Floats, Indices
 
 CLASSES = 8  # about as wide as a default kernel, which is the scale at which shape matters
-BATCHES = 16
+BATCHES = 16  # which fix a variance to about a third, and stay long
 _LONG_BLOCKS = 8, 4, 2  # numbers of blocks, one of which may hold whole seasons
 _FEWEST_BLOCKS = 8  # fewer could not measure a variance
 _CHI_SQUARED_MEDIAN = 0.455

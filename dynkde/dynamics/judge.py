@@ -9,10 +9,10 @@ from dynkde.data.sample import Sample
 from dynkde.density import Density
 from dynkde.estimators.estimate import Declined
 
-_BINS, _BLOCKS = 32, 8
+_BINS, _BLOCKS = 32, 8  # coarse, so that even a short series fills each bin of each block
 _SLACK = 3.0  # a true density is hardly ever this many times further off than the blocks suggest
 _LEAST_SHARE = 0.01  # of the density, in each eighth of the data
-_DRAWS = 2**13
+_DRAWS = 2**13  # which fix the share of a bin to 1 part in 256
 # These are for runs, and were tuned by simulation.
 _RUN_BINS, _MEMBER_STEPS = 24, 30_000
 _RUN_SLACK = 6.0  # where one slow share rules D / V, it has the law F(1, 7), and this is its 95%

@@ -15,7 +15,7 @@ from dynkde.density import Density
 from dynkde.dynamics.chains.chain import Complexes, MarkovChain
 from dynkde.dynamics.chains.counted import MOST_CELLS, Counts, counting_mesh
 from dynkde.dynamics.chains.diagnostics import check_shares, distrust
-from dynkde.dynamics.chains.equilibrium import as_estimate
+from dynkde.dynamics.chains.equilibrium import with_chain
 from dynkde.dynamics.chains.projected import Projection
 from dynkde.dynamics.chains.smoothed import smoothed_chain
 from dynkde.dynamics.interpolated.fit import CELLS, fit_interpolated
@@ -141,7 +141,7 @@ class TransferOperator(Estimator):
             check_shares(chain, sample, counts.doubt)
             reason = f"the fixed point of the {self.method} operator at lag {lag}"
             chains, edges = partial(counts.replicates, self.reversible), chain.mesh.edges
-            estimate = as_estimate(chain.stationary(), chain, chains, sample, reason)
+            estimate = with_chain(chain.stationary(), chain, chains, sample, reason)
             self.map_, self.edges_ = None, edges[0] if sample.ndim == 1 else edges
         self.stationary_, self.transition_ = estimate, estimate.dynamics
         self.counts_ = counts

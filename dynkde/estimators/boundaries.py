@@ -16,8 +16,8 @@ from dynkde.kernels import GAUSSIAN, Kernel
 from dynkde.sums.images import fold
 from dynkde.sums.kernel_sum import KernelSum
 
-_MAX_NODES = 2**21
-_NODES_PER_BANDWIDTH = 4
+_MAX_NODES = 2**21  # of the grid on which the estimate's mass is found
+_NODES_PER_BANDWIDTH = 4  # the correction varies no faster than the kernel does
 
 
 def linear_density(

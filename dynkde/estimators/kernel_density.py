@@ -14,7 +14,7 @@ from dynkde.sums.images import fold
 from dynkde.sums.kernel_sum import KernelSum
 from dynkde.sums.table import nodes_per_bandwidth
 
-_MAX_KNOTS = 2**22
+_MAX_KNOTS = 2**22  # 34 MB; beyond that they are spaced more widely
 _LEAST_SHOWN = 0.95  # a default grid may leave out far points that hold the rest of the mass
 
 

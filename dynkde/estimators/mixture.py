@@ -9,7 +9,7 @@ from dynkde.data.support import as_support
 from dynkde.density import Density
 from dynkde.sums.direct import log_sum_exp
 
-_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # in ratios, since neighbours fit alike
 _SEARCH_ROWS, _FINAL_ROWS = 2**12, 2**17  # the size is chosen on the first; the second refine it
 _PRIOR_ROWS = 0.5  # of the pooled covariance in each component's, so that none shrinks to a point
 _FARTHEST = 1e5  # interquartile ranges; squares of larger values would lose the others' digits

@@ -9,8 +9,8 @@ from dynkde.explore.controls import Control, Slider
 from dynkde.explore.markup import CLASSES, asset, heading, picture, readout, stylesheet
 from dynkde.explore.scene import Scene
 
-MAX_BYTES = 1_500_000
-MAX_STATES = 2000
+MAX_BYTES = 1_500_000  # so that a page with a few explorers still loads on a phone
+MAX_STATES = 2000  # every one is computed when the book is built
 
 
 def fragment(scene: Scene) -> str:

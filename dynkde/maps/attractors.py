@@ -16,7 +16,7 @@ from dynkde.maps.processes import Process
 from dynkde.maps.system import Map
 
 _LONGEST_SUBSTEP = 0.01  # a Runge-Kutta step of this length errs by about 1e-6 of the range
-_RICKER_CELLS = 1200
+_RICKER_CELLS = 1200  # for the exact law; the matrix is dense
 
 
 class _Attractor(Map):

@@ -12,7 +12,7 @@ from dynkde.maps.recurrences import memory, solve_affine
 from dynkde.maps.system import KnownMap
 
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
-SMALLEST_BETA = 1.00001
+SMALLEST_BETA = 1.00001  # the density's series needs terms in proportion to 1 / log β
 
 
 def beta(b: float = GOLDEN_RATIO) -> KnownMap:

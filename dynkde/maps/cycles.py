@@ -5,7 +5,7 @@ import numpy as np
 from dynkde.data.chunks import Floats
 
 _SAME_POINT = 2.0**-40  # as a share of the orbit's size
-_REPEATS_TO_LOCK = 16
+_REPEATS_TO_LOCK = 16  # a chaotic orbit may follow a cycle closely for a few steps
 _LONGEST_APPROACHED = 64  # the longest period that is looked for in an orbit that still moves
 _WINDOWS, _WINDOW = 16, 128  # 16 values fall in order by chance once in 2e13 tries
 _LEAST_SHRINKING = 0.97  # steps between the points of a longer cycle shrink too, but level off

@@ -15,10 +15,10 @@ from dynkde.distributions import as_density
 from dynkde.maps.cycles import find_approach, find_lock
 from dynkde.maps.laws import from_pdf
 
-BURN_IN = 5000
+BURN_IN = 5000  # steps that are dropped, so that the orbit forgets its start
 _STARTS_TO_TRY = 50
 _SHORTEST_SAMPLE = 100  # a shorter orbit is for drawing a cobweb, not for estimating a density
-_DIVERGED = 1e100
+_DIVERGED = 1e100  # its square is still finite
 # These two are shares of the orbit's size.
 _LAST_DIGITS = 2.0**-50
 _ROUNDING = 2.0**-46

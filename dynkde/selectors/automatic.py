@@ -38,7 +38,7 @@ _RISE_PENALTY = 2  # times a rise, added to the risk of every wider kernel
 _LEAST_SIZE = 200  # to which repeats may lower the rule's n; a wider rule merges plain modes
 _CHANCE = 6  # a gain in log risk up to this many times the n^(−2/5) rate may be luck
 _SLOWNESS = 0.75  # and that times this power of the memory: slow noise looks like structure
-_CELLS_PER_BANDWIDTH, _MOST_CELLS = 3, 2**18
+_CELLS_PER_BANDWIDTH, _MOST_CELLS = 3, 2**18  # the risk is flat, so coarse cells serve
 _TAIL_FLOOR = 0.05  # of the usual density, below which a tail has no say in one fixed bandwidth
 
 

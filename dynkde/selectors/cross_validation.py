@@ -20,8 +20,8 @@ from dynkde.sums.kernel_sum import KernelSum
 from dynkde.sums.spectrum import Spectrum
 
 _CELLS_PER_BANDWIDTH = 8  # keeps the binned criterion within 1e-4 even on tied data
-_MAX_CELLS = 2**21
-_NEIGHBOURS = 48
+_MAX_CELLS = 2**21  # narrower kernels are summed directly
+_NEIGHBOURS = 48  # summed afresh for a lonely point, where the nearest terms rule
 
 
 def select_least_squares(problem: Problem) -> Selection:

@@ -13,7 +13,7 @@ from dynkde.density import Density
 Widths = Callable[[Sample], Floats]
 
 FEWEST_ROWS = 10  # distinct ones; with fewer, held-out rows cannot tell one estimate from another
-_FOLDS = 4
+_FOLDS = 4  # each costs a fit of every candidate
 _SCORED_ROWS = 768  # enough to tell apart candidates whose errors differ by much
 _TRAINING_ROWS = 2**11, 2**14  # an eighth of a long sample, within these limits
 _BLOCKS = 64  # so many that each regime of a stacked table is on both sides of every split

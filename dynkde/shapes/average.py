@@ -11,7 +11,7 @@ from dynkde.shapes.priors import PRIOR
 from dynkde.shapes.series import fit_series
 from dynkde.shapes.steps import fit_steps
 
-_DRAWS = 128
+_DRAWS = 128  # whose own error is about a tenth of the posterior's spread
 
 
 class Cluster(NamedTuple):

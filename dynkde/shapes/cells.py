@@ -12,7 +12,7 @@ from dynkde.data.ties import Ties
 _SKETCH = 4096  # points that decide where the cells go
 _FAR = 5  # an outlier lies so many times the span of the bulk away from it
 _GRADING = 4  # the largest ratio of neighbouring widths
-_MOST_CLUSTERS = 16
+_MOST_CLUSTERS = 16  # each costs a whole fit
 _DOUBLINGS = 32  # of the tail's cells, past the most extreme point
 
 

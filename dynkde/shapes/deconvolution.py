@@ -13,7 +13,7 @@ from dynkde.shapes.observation import REACH
 _RIVALS = 0.75, 1.5  # times the stated level
 _DISBELIEF = 6  # in logs; set on random densities, to overrule about one right level in thirty
 _EM_STEPS = 200  # enough to come within about 1 of the greatest log likelihood
-_ROUNDS = 4
+_ROUNDS = 4  # each moves the counts one step on, and costs a fit
 
 
 def check_noise(sample: Sample, domain: Support, noise: float) -> None:

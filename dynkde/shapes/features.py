@@ -33,7 +33,7 @@ _BUMP_HEIGHT = 4  # in standard errors; a much higher one shows in the series it
 _STRAIGHT = 3  # log prior of a polynomial for f, whose corners have straight sides
 _SPARE_TERMS = 8  # beyond the number that the curve has, since a feature only shortens a series
 _MOST_FEATURES, _LEAST_GAIN = 3, 0  # in log odds
-_CELLS_AT_ONCE = 64
+_CELLS_AT_ONCE = 64  # which bounds the memory
 _STRETCH = 8  # cells that share their random numbers, so that the outline keeps a tip's height
 
 

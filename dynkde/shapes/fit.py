@@ -28,10 +28,10 @@ from dynkde.shapes.sandwich import Sandwich
 
 # Numbers of cells, each with the most terms that it resolves well; a fit with more tries the next.
 _CELLS = {192: 35, 384: 62, 768: 192}
-_FEWEST_VALUES = 8
+_FEWEST_VALUES = 8  # fewer counts cannot choose among the families
 _COARSE = 40  # rounded values; with more, a curve through their shares is close enough
 _FEWEST_POINTS = 70  # effectively independent ones; with fewer, a kernel does better
-_FEWEST_IN_CLUSTER = 10
+_FEWEST_IN_CLUSTER = 10  # independent rows; fewer are a tail, not a cluster
 _BUMP = 0.02  # a point mass is drawn this wide, as a share of the rest's interquartile range
 # Evidence drops terms that are real but faint, so a replicate's series is longer by a Pareto
 # share with this index: by two fifths in the median, and doubled one time in four.

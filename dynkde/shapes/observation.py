@@ -14,7 +14,7 @@ _POLE = -0.35  # a weaker power holds too little mass to follow
 # Near an end f grows as a power of the distance: −1/2 at a fold, 0 at a jump. The last two stand
 # for a tail that fades with no end in sight.
 _POWERS = np.array([-0.5, 0, 0.5, 1, 2, 5])
-_POWER_PRIOR = np.log([1, 1, 0.1, 0.2, 1, 1])
+_POWER_PRIOR = np.log([1, 1, 0.1, 0.2, 1, 1])  # poles, jumps and smooth ends are the common ones
 
 
 def observe(

@@ -12,7 +12,7 @@ from dynkde.sums.binning import Lattice, stencil
 
 ROOT_2PI = float(np.sqrt(2 * np.pi))
 SPLINE_VARIANCE = 0.25  # what spline binning adds to a kernel's variance, in squared cells
-_CELLS_PER_BANDWIDTH = 4
+_CELLS_PER_BANDWIDTH = 4  # few, since the variance that binning adds is taken off
 
 
 def bell(z: Floats) -> Floats:

@@ -14,7 +14,7 @@ from dynkde.sums.conditional import SPLINE_VARIANCE, bell, local_weights
 from dynkde.sums.spectrum import close_gaps
 
 _LONGEST_STRETCH = 24  # bandwidths; no kernel that shares a grid spans it
-_MAX_CELLS = 2**21
+_MAX_CELLS = 2**21  # 17 MB for each table
 _MAX_MATRIX = 512  # cells on an axis, up to which a matrix product is the fastest blur
 _MAX_BINNED_GAP = {"ml": 50, "cv": 8}  # they cost gap and gap² passes over the data
 

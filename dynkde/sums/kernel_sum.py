@@ -27,7 +27,7 @@ _FEW_TERMS = 2**15  # quicker to add up than to plan for
 _MANY_TERMS = 2**30  # enough to pay for trying lattices that may prove too coarse
 _SLAB = 2**20  # rows that are sorted and copied at one time
 _TAIL_TERMS = 2**25  # the most that a far tail's logarithm may cost in full
-_TAIL_NEIGHBOURS = 256
+_TAIL_NEIGHBOURS = 256  # summed instead, since the nearest terms rule a tail
 
 
 class KernelSum:

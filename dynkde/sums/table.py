@@ -17,9 +17,9 @@ from dynkde.sums.binning import Lattice, Rows
 # for a kernel with a corner.
 _GAUSSIAN_NODES = {1: 48, 2: 3.0, 3: 2.7}
 _LINEAR_NODES = 6.5  # the same in two dimensions, with linear binning
-_CORNERED_NODES = 320
+_CORNERED_NODES = 320  # many, since at a kernel's corner the error falls only like the step
 _SETTLED = 2e-3  # a spike's error halves with the step, so this change leaves it under 5e-3
-_MAX_NODES = {1: 2**21, 2: 2**23, 3: 2**25}
+_MAX_NODES = {1: 2**21, 2: 2**23, 3: 2**25}  # by dimension; at most 270 MB
 
 
 def nodes_per_bandwidth(kernel: Kernel) -> float:

@@ -16,7 +16,7 @@ from dynkde.data.support import Support
 from dynkde.dynamics.chains.chain import MarkovChain
 from dynkde.dynamics.chains.mesh import Mesh, following_edges
 
-MOST_CELLS = 2048
+MOST_CELLS = 2048  # the matrix is dense, so its eigenvalues cost the cube of this
 _STEP_IN_CELLS = 4  # cells of width h add h² / 6 to a step's variance, which is then 1%
 _FEW_EXITS = 2  # a place left no more often than this is not shown to be transient
 _TRACE = 1e-9  # of a step, counted backwards, so that a likelihood always has a maximum

@@ -12,12 +12,12 @@ from dynkde.dynamics.chains.mesh import Mesh
 
 # Variances of the coefficients, chosen by simulation: see benchmarks/tuning/diffusion.py.
 _FREE = 16.0  # kT², for the terms of a plain landscape
-_ABSENT = 1e-7
+_ABSENT = 1e-7  # a variance that holds a term at 0, yet can be inverted
 _RIPPLE = 0.03  # bumps of about half a kT, which the few rows on a barrier can just show
 _PLAIN_DEGREES = 2, 4, 6  # higher ones pass for a sharp barrier, and round off its top
 _MOST_TRUST = 2 / 3  # in a plain landscape, since a slight bump on the barrier may not show
 _MOBILITIES = 1e-1, 1e-2, 1e-3, 1e-5  # from a mobility that varies freely to a constant one
-_FLAT = 1e4
+_FLAT = 1e4  # a variance that leaves the mean mobility to the data
 
 
 class Normal(NamedTuple):

@@ -28,10 +28,10 @@ from dynkde.dynamics.chains.projected import Projection
 from dynkde.estimators.estimate import Declined, Estimate, Provenance
 from dynkde.smoother import smooth
 
-_FEWEST_STEPS = 200
+_FEWEST_STEPS = 200  # with fewer, the tests below could refute nothing
 _SLOW = 40  # rows of memory; with less, a settled series gains little from a model
 _SHORT = 100  # memories; in a longer run the start accounts for under 1% of the rows
-_LONGER_LAGS = 3, 9
+_LONGER_LAGS = 3, 9  # tried if single steps show inertia
 _MISFIT = 2  # beyond this the model's shape errs by as much as a smoother's would
 _AGREEING = 2  # standard errors, within which the steps do not overrule the rows
 _MOST_ROWS = 2**17  # to smooth; the shares' error is then far the greater
@@ -109,10 +109,10 @@ def _from_chain(
         density = fitted.stationary()
     else:
         density = _reweighted(sample, chain)
-    return as_estimate(density, chain, chains, sample, f"{reason}; {doubt or how}")
+    return with_chain(density, chain, chains, sample, f"{reason}; {doubt or how}")
 
 
-def as_estimate(
+def with_chain(
     density: Density, chain: MarkovChain, chains: Any, sample: Sample, reason: str
 ) -> Estimate:
     """A density with its chain, and with replicates from `chains(count, rng)`."""
@@ -133,7 +133,7 @@ def _replicates(
     others, domain = int(count * distrust(chain, sample)), chain.mesh.domain
     longer = Projection(sample, domain, chain.lag).replicates(others, rng) if others else ()
     for each in itertools.chain(longer, chains(count - others, rng)):
-        yield as_estimate(each.stationary(), each, None, sample, "a replicate")
+        yield with_chain(each.stationary(), each, None, sample, "a replicate")
 
 
 def _tested_diffusion(sample: Sample, domain: Support, lag: int, horizon: int) -> MarkovChain:

@@ -18,7 +18,7 @@ from dynkde.dynamics.judge import check_density
 from dynkde.estimators.estimate import Declined, Estimate, Provenance
 from dynkde.progress import progress
 
-CELLS = 2**17
+CELLS = 2**17  # so many that the mesh's error is seldom above the map's
 _REFITS, _KEPT = 12, 2 / 3  # of the steps; that about doubles the errors of a polynomial
 _MOST_MOVED = 2.5  # times the median; a refit that moves further has lost what all the steps show
 _WIDEST = 1e40  # a range beyond this overflows a fifth divided difference

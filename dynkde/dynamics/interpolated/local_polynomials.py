@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dynkde.data.chunks import Floats, Indices, Mask
 from dynkde.estimators.estimate import Declined
 
-DEGREE = 5
+DEGREE = 5  # a higher one would need more points between jumps, and magnify rounding
 _DEGREES = (2, 3, DEGREE)  # the lower magnify noise far less, so are tried where they fit as well
 SEAMLESS, SMOOTH = 1e-4, 0.02  # the most doubt that such an interval may carry
 _FEWEST_KNOTS = 24  # four windows

@@ -16,7 +16,7 @@ LEVELS = np.linspace(0, 1, 257)  # of the quantiles that give the first masses
 _FIRST, _GROWTH = 256, 2.5  # the cells of the first mesh, and the factor from each to the next
 _WORK = 5_000_000  # cells times steps on each mesh, about 20 ms
 _MARKS = 16  # turning points, and steps from each; later spikes are too weak to need an edge
-_EVEN_CELLS = 2**9, 2**15
+_EVEN_CELLS = 2**9, 2**15  # the fewest that draw a smooth curve, and the most that are quick
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.ulam import BrokenLine
 from dynkde.kde import KDE
 
-_NEIGHBOURS, _FEWEST_TO_SMOOTH = 5, 8
+_NEIGHBOURS, _FEWEST_TO_SMOOTH = 5, 8  # branches, whose median ignores two bad ones; images
 
 
 def landing_density(rule: BrokenLine, bounds: Floats, x: Floats, y: Floats) -> Density | None:

@@ -24,7 +24,7 @@ from dynkde.smoother import smooth
 from dynkde.sums.images import fold_sample
 
 _MOST_ROWS = 2**17  # longer data are themselves nearly as good as a run
-_LEAST_TRUST, _FULL_TRUST = 1 / 3, 0.95
+_LEAST_TRUST, _FULL_TRUST = 1 / 3, 0.95  # outside these, one part is not worth its time
 _UNSEEN_NOISE = 1e-3  # in standard units: a bin of the run is four times as wide
 _MOST_ALIKE = 0.6  # of neighbouring residuals, in sign; noise gives 0.5, to within 0.04 at worst
 _RIVALS, _SURENESS = 16, 4.0  # for replicates; the second was tuned for coverage

@@ -19,7 +19,7 @@ from dynkde.dynamics.learned.bumps import Bumps, Regression
 from dynkde.dynamics.learned.step import Step, opposite_draws, states_of, typical_size
 
 _WIDTH = 2.5  # times the root of the number of columns
-_ROUNDS = 12
+_ROUNDS = 12  # at most, since each costs a regression
 _SETTLED = 5e-4  # a round that changes the loss by less is the last
 _MOST_WEIGHTS = 500  # a round costs their number squared
 # The states lie on the attractor and say nothing of the slopes across it, which would swing from

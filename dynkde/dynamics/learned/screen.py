@@ -10,11 +10,11 @@ from dynkde.data.sample import Sample
 from dynkde.dynamics.learned.bumps import Bumps
 from dynkde.estimators.estimate import Declined
 
-_ORDERS = (1, 2, 3, 4, 6, 9)
+_ORDERS = (1, 2, 3, 4, 6, 9)  # each about half as large again, since neighbours fit alike
 _LARGEST_STATE = 9  # numbers; a few thousand rows cannot fill a larger space
-_FEWEST_STEPS = 150
+_FEWEST_STEPS = 150  # at three rows to a bump, that allows 50 bumps
 _MOST_LEFT = 0.96  # of a line's error; where the step is linear, bumps leave about 1.04 of it
-_SCREEN_ROWS, _SCREEN_BUMPS, _COMPARED_ROWS = 600, 16, 4000
+_SCREEN_ROWS, _SCREEN_BUMPS, _COMPARED_ROWS = 600, 16, 4000  # few, as every call pays for them
 
 
 def possible_orders(sample: Sample, lag: int) -> list[int]:

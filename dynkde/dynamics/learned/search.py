@@ -21,7 +21,7 @@ _HOPELESS = 2.5  # and one with more would get no weight from the judge
 _SLIGHTLY, _CLEARLY = 0.01, 0.1  # differences of loss; the first is 20 nats at 2,000 rows
 _MOST_KINKS, _KNOTS, _ZOOMS = 4, 64, 3  # the last two place a kink to about a millionth
 _LUCK = 0.004  # the loss that the best of many needless kinks may gain
-_POWERS = np.linspace(0.3, 1, 15)
+_POWERS = np.linspace(0.3, 1, 15)  # from a cusp that is sharper than a square root, to a corner
 # These sizes keep the search within about three seconds.
 _FEW_BUMPS, _BUMPS, _DELAY_BUMPS, _MANY_BUMPS = 80, 200, 300, 400
 _SEARCH_ROWS, _FINAL_VALUES = 2500, 16_000

@@ -21,7 +21,8 @@ from dynkde.progress import progress
 from dynkde.shapes.fit import ShapeReplicates
 from dynkde.sums.images import fold
 
-_DRAWS, _SHAPES, _BINS, _LEAST_COUNT = 16, 8, 256, 4
+_DRAWS, _SHAPES = 16, 8  # maps, a size for Hadamard's matrix; and shapes, for a mean
+_BINS, _LEAST_COUNT = 256, 4  # narrow enough to show spikes, yet never nearly empty
 # These were set by simulation: see benchmarks/tuning/noise.py.
 _SPREAD = 0.5  # standard deviations; the mean of closer maps is sharper, as a median would be
 _TEMPERATURE = 6.0  # the counts are no new data, so they only nudge the weights of the maps

@@ -28,7 +28,8 @@ _LEAST_LEFT = 0.25  # of a component's variance, so that a level stated too high
 _SURE = 3.0  # standard errors
 _REACH = 8  # noise carries no point further than this many standard deviations
 _MIRRORED = 2.0  # standard deviations of the data beyond a bound, for the mixture to run on into
-_MOST_ROWS, _MOST_BOUNDED, _ROWS_PER_AXIS = 2**15, 4, 10
+_MOST_ROWS, _MOST_BOUNDED = 2**15, 4  # each bounded column may triple the rows of the mixture
+_ROWS_PER_AXIS = 10  # fewer cannot fix a covariance
 _FLAT = 2.0  # over √n: about the L1 error of the simplest estimate that is not flat
 _FLOWS = 10  # that the replicates share, since each costs a whole fit
 
@@ -122,8 +123,4 @@ def _replicates(
     """Bootstrap the mixture a few times, and within each flow the smoothing of the moved rows."""
     for share in filter(len, np.array_split(np.arange(count), _FLOWS)):
         moved = _move_back(rows, _fit_with_images(rows.resample(rng), domain, noise), domain, noise)
-        made = smooth(moved, domain).provenance_
-        if made.replicates:
-            yield from made.replicates(len(share), rng)
-        elif made.refit:
-            yield from (made.refit(moved.resample(rng)) for _ in share)
+        yield from smooth(moved, domain).provenance_.redraw(len(share), rng)

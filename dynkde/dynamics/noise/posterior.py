@@ -13,7 +13,7 @@ from dynkde.dynamics.noise.branches import borders, find_branches
 from dynkde.dynamics.noise.states import Errors, StateSpaceFit, fit_states
 from dynkde.estimators.estimate import Declined
 
-_FEWEST_STEPS, _MOST_ROWS = 100, 2**17
+_FEWEST_STEPS, _MOST_ROWS = 100, 2**17  # fewer cannot show a curve, and more cost seconds
 _FENCE = 0.05  # of the central range; further out a lone value would bend the curve to itself
 _SEEN, _SURE = 3.0, 4.0  # standard errors: to show noise or memory, and to contradict the level
 _MOST_MEMORY = 0.09  # the correlation that the linearisation alone can leave in the errors
