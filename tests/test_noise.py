@@ -247,6 +247,16 @@ def test_the_counts_refute_the_spikes_of_a_rounded_corner():
     assert best.method == "deconvolution"
 
 
+def test_a_long_noisy_orbit_at_a_crisis_keeps_its_map():
+    fits = (
+        dk.invariant_density(dk.maps.logistic().orbit(10_000, 0.01, rng=s), noise="auto")
+        for s in range(5)
+    )
+    exponents = [fit.dynamics.lyapunov() for fit in fits if fit.dynamics]
+    assert len(exponents) >= 3
+    np.testing.assert_allclose(exponents, np.log(2), atol=0.01)
+
+
 def test_maps_in_a_periodic_window_get_little_weight():
     y = noisy(orbit(2000, rule=lambda x: 3.825 * x * (1 - x)), 0.01)
     posterior = separate(as_sample(y), LINE).posterior

@@ -24,7 +24,9 @@ from dynkde.sums.images import fold
 _DRAWS, _SHAPES = 16, 8  # maps, a size for Hadamard's matrix; and shapes, for a mean
 _BINS, _LEAST_COUNT = 256, 4  # narrow enough to show spikes, yet never nearly empty
 # These were set by simulation: see benchmarks/tuning/noise.py.
-_SPREAD = 0.5  # standard deviations; the mean of closer maps is sharper, as a median would be
+# In standard deviations. The mean of closer maps is sharper, as a median would be. But near a
+# crisis, as at r = 4, only the further ones may suit the counts.
+_SPREADS = 0.5, 1.0
 _TEMPERATURE = 6.0  # the counts are no new data, so they only nudge the weights of the maps
 _CHANCE, _PER_OVERFIT = 10.0, 3.0  # a true model seldom loses to a shape by so much log likelihood
 _AT_BOUND = 0.4  # at a bound that the data reach, maps must scatter this much less than shapes
@@ -34,30 +36,43 @@ def average_maps(posterior: MapPosterior, shape: Estimate) -> Estimate:
     """The posterior's mean density, or the deconvolved `shape` if that is likely to be better."""
     if posterior.splines.intervals >= MOST_INTERVALS:
         return shape  # the knots may not have sufficed, and the posterior cannot show that error
-    # Balanced signs give a few maps the posterior's mean, and nearly the shape of its covariance.
-    signs: Floats = hadamard(_DRAWS, float)[:, 1 + np.arange(posterior.size) % (_DRAWS - 1)]
-    maps, weights = _run(posterior, _SPREAD * signs, shape.provenance_)
-    edges = np.sort(np.concatenate([each.stationary().edges for each in maps]))
-    edges = np.union1d(edges[:: _DRAWS // 2], edges[-1])  # twice as fine as one map's
-    masses = np.diff([each.stationary().cdf(edges) for each in maps])
-    mean = PiecewiseDensity(edges, weights @ masses / np.diff(edges), support=shape.domain)
-    scatter = weights @ np.abs(masses - weights @ masses).sum(axis=1)
-    if _is_better(shape, mean, scatter / np.sqrt(1.001 - weights @ weights)):
+    made = shape.provenance_
+    room = np.r_[made.data.low - shape.domain.low, shape.domain.high - made.data.high].min()
+    is_free = bool(room > 3 * shape.noise)
+    for spread in _SPREADS if is_free else _SPREADS[:1]:
+        mean, scatter = _mean_density(posterior, spread, shape)
+        if not _is_better(shape, mean, scatter, is_free):
+            break
+    else:
         return shape
     reason = f"a map explains the steps, and {shape.reason}"
     likeliest = posterior.at(np.zeros(posterior.size))
-    made = replace(shape.provenance_, method="state-space model", reason=reason, dynamics=likeliest)
+    made = replace(made, method="state-space model", reason=reason, dynamics=likeliest)
     # A map that overshoots and one that falls short both thin the density, so errors lean one way.
     replicates = partial(_replicates, posterior, made)
     return Estimate(mean, replace(made, replicates=replicates, mirrored=True))
 
 
-def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float) -> bool:
+def _mean_density(
+    posterior: MapPosterior, spread: float, shape: Estimate
+) -> tuple[PiecewiseDensity, float]:
+    """Of maps that lie so many standard deviations from the fit; and their scatter, in L1."""
+    # Balanced signs give a few maps the posterior's mean, and nearly the shape of its covariance.
+    signs: Floats = hadamard(_DRAWS, float)[:, 1 + np.arange(posterior.size) % (_DRAWS - 1)]
+    maps, weights = _run(posterior, spread * signs, shape.provenance_)
+    edges = np.sort(np.concatenate([each.stationary().edges for each in maps]))
+    edges = np.union1d(edges[:: _DRAWS // 2], edges[-1])  # twice as fine as one map's
+    masses = np.diff([each.stationary().cdf(edges) for each in maps])
+    mean = PiecewiseDensity(edges, weights @ masses / np.diff(edges), support=shape.domain)
+    scatter = weights @ np.abs(masses - weights @ masses).sum(axis=1)
+    return mean, float(scatter / np.sqrt(1.001 - weights @ weights))
+
+
+def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float, is_free: bool) -> bool:
     """Whether the counts refute the maps' mean, or a shape at a bound scatters as little, in L1."""
     made = shape.provenance_
-    room = np.r_[made.data.low - shape.domain.low, shape.domain.high - made.data.high].min()
     theirs, ours = _log_likelihoods([shape, mean], made)
-    if (is_free := room > 3 * shape.noise) and ours > theirs - _CHANCE:
+    if is_free and ours > theirs - _CHANCE:
         return False
     assert isinstance(made.replicates, ShapeReplicates)
     shapes = list(made.replicates(_SHAPES, np.random.default_rng(0), features=False))
