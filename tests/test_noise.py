@@ -343,7 +343,7 @@ def test_the_bend_of_steep_branches_is_not_taken_for_process_noise():
 
 
 def test_a_map_with_more_process_noise_than_observation_noise_is_left_to_others():
-    with pytest.raises(Declined, match="process noise is too large"):
+    with pytest.raises(Declined, match="too large a part of the steps"):
         fit_noisy_orbit(as_sample(noisy(orbit(4000, kicks=0.004), 0.002)), LINE, "auto")
 
 
@@ -353,6 +353,15 @@ def loop(n):
     while len(x) < n + 300:
         x.append(2.27 * x[-1] * (1 - x[-2]))
     return np.array(x[300:])
+
+
+def test_faint_memory_stops_the_map_from_being_run_but_not_the_noise_from_being_removed():
+    found = separate(as_sample(noisy(loop(2000), 0.01)), LINE)
+    assert not found.is_orbit and found.noise == pytest.approx(0.01, rel=0.15)
+    system = SYSTEMS["one singular end"]  # a map of the line, whose steep branches are misfit
+    for seed in (9, 11):
+        best = dk.invariant_density(system.orbit(2000, 0.1, rng=seed), system.support, "auto")
+        assert dk.density_error(best, system.density) < 0.04  # 0.14 with the noise left in
 
 
 def test_a_flat_box_is_left_as_it_is():
@@ -411,7 +420,6 @@ def test_a_wrong_level_is_overruled(stated):
         (lambda: noisy(np.arange(2000) * 0.382 % 1, 0.002), "looks like memory"),
         (lambda: dk.maps.metropolis(2).orbit(2000, rng=0), "cannot be measured"),
         (lambda: dk.maps.henon().orbit(2000, 0.01, rng=0)[:, 0], "earlier values"),
-        (lambda: noisy(loop(2000), 0.01), "earlier values"),
         (lambda: SYSTEMS["Gauss, twice"].orbit(2000, 1e-4, rng=0), "explains only"),
         (lambda: dk.maps.ricker().orbit(10_000, rng=0), "no observation noise"),
         (lambda: orbit(2000, kicks=0.003), "no observation noise"),

@@ -54,7 +54,7 @@ def fit_noisy_orbit(sample: Sample, domain: Support, noise: float | str) -> Esti
     """
     found = separate(sample, domain)
     if not found.is_orbit:
-        raise Declined("process noise is too large a part of the steps")
+        raise Declined("process noise, or a hidden coordinate, is too large a part of the steps")
     # A learned step cannot jump, and between bounds it follows a rough map worse than a shape does.
     if not (noise or found.posterior or found.has_jumps or domain.has_boundary):
         raise Declined("a map alone does not explain all of the steps")

@@ -89,7 +89,9 @@ def separate(sample: Sample, domain: Support) -> Separation:
         raise Declined(f"it takes {_FEWEST_STEPS} steps between varied values to see a map")
     y = (y - origin) / unit
     fit = fit_states(y, rows)
-    _check_memory(fit, y)
+    memory = _memory(fit, y)
+    if memory > 2:  # a misfit branch can double it, and yet leave the level of noise right
+        raise Declined("the errors of prediction depend on earlier values")
     variance, error = _moment_estimate(fit.errors, fit.share)
     plain, plain_error = _moment_estimate(_plain_errors(fit, y), fit.share)
     if plain <= _SEEN * plain_error:
@@ -98,7 +100,7 @@ def separate(sample: Sample, domain: Support) -> Separation:
     miss = abs(variance - fit.noise**2) if fit.kicks else fit.noise**2 - variance
     # Process noise whose size depends on the state misleads the likelihood, but not the moments.
     agrees = fit.noise > 0 and miss < _SURE * error + _LEVEL_SLACK * variance
-    is_orbit = agrees and fit.kicks < _MOST_KICKS * fit.noise
+    is_orbit = agrees and memory < 1 and fit.kicks < _MOST_KICKS * fit.noise
     is_whole = is_orbit and fit.noise < _MOST_NOISE and len(fit.rows) > _WHOLE * len(rows)
     posterior = MapPosterior(fit, origin, unit, domain) if is_whole else None
     has_jumps = find_branches(y[rows], y[rows + 1]).max() > 0
@@ -132,11 +134,10 @@ def _plain_errors(fit: StateSpaceFit, y: Floats) -> Errors:
     return replace(fit.errors, values=then - heights, slopes=slopes)
 
 
-def _check_memory(fit: StateSpaceFit, y: Floats) -> None:
-    """Decline if the value before last explains the errors: they are a hidden coordinate."""
+def _memory(fit: StateSpaceFit, y: Floats) -> float:
+    """How well the value before last explains the errors. Over 1 suggests a hidden coordinate."""
     steps = np.flatnonzero(fit.errors.linked) + 1
     innovations = fit.errors.whiten(fit.share, fit.errors.values)[0]
     errors = innovations[steps[np.argsort(y[fit.rows[steps] - 1])]]
     alike = errors[1:] @ errors[:-1] / (errors @ errors + np.finfo(float).tiny)
-    if alike > max(_MOST_MEMORY, _SEEN / np.sqrt(len(errors) + 1)):
-        raise Declined("the errors of prediction depend on earlier values")
+    return float(alike / max(_MOST_MEMORY, _SEEN / np.sqrt(len(errors) + 1)))
