@@ -101,6 +101,14 @@ def test_a_curved_map_saved_to_six_decimals_keeps_most_of_its_accuracy():
     assert np.mean([dk.density_error(fit, system.density) for fit in fits]) < 0.007
 
 
+def test_rounding_hands_a_smooth_map_to_the_splines_sooner_than_one_with_jumps():
+    smooth = dk.invariant_density(LOGISTIC.orbit(600, rng=0).round(5))
+    assert dk.density_error(smooth, LOGISTIC.density) < 0.005
+    beta = dk.maps.beta(1.7)
+    jumping = dk.invariant_density(beta.orbit(600, rng=0).round(4))
+    assert dk.density_error(jumping, beta.density) < 0.007
+
+
 def test_a_map_full_of_jumps_gets_the_kernel_estimate():
     x = dk.maps.cat().orbit(500, rng=0)
     estimate = dk.invariant_density(x)

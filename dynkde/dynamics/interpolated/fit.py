@@ -29,7 +29,8 @@ _LEAST_EXPANSION = 0.02  # in mean log slope; sorted rows and rotations give 0
 # A misplaced point costs a few times 1 / n, and a smoother's error can be as low as 1 / √n. So
 # the points left out, in all as strays or in one interval by thinning, are limited in units of √n.
 _MOST_STRAYS, _MOST_CROWDING = 0.2, 0.25
-_LEEWAY = 9  # on the second, if there is no bound: a smoother is then a far weaker rival
+# On the second, where the rivals are weak: a smoother without bounds, and splines across breaks.
+_LEEWAY = 9
 
 
 def fit_interpolated(sample: Sample, domain: Support, cells: int = CELLS) -> Estimate:
@@ -101,7 +102,7 @@ def _check_map(
     if np.log(slopes[intervals[unbroken]].clip(1e-9)).mean() < _LEAST_EXPANSION:
         raise Declined("the map does not pull nearby points apart, so it is not chaotic")
 
-    leeway = 1 if bounded else _LEEWAY
+    leeway = _LEEWAY if len(rule.breaks) and not bounded else 1
     too_crowded = np.bincount(intervals).max() > 2 + _MOST_CROWDING * root * leeway
     too_coarse = np.spacing(np.abs(x).max()) > 1e-9 * np.ptp(x)  # float64 could not hold the mesh
     if too_crowded or too_coarse:
