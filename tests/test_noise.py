@@ -1,6 +1,7 @@
 """Seeing through noise: the level, the map, its density, and the flow in several dimensions."""
 
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,8 +21,8 @@ from dynkde.dynamics.interpolated.ulam import LEVELS, BrokenLine
 from dynkde.dynamics.noise.average import _blurred, _run
 from dynkde.dynamics.noise.curve import DEGREE, Splines
 from dynkde.dynamics.noise.fit import fit_noisy, fit_noisy_orbit
-from dynkde.dynamics.noise.posterior import separate
-from dynkde.dynamics.noise.states import Errors
+from dynkde.dynamics.noise.posterior import MapPosterior, separate
+from dynkde.dynamics.noise.states import Errors, fit_states
 from dynkde.estimators.estimate import Declined, Provenance
 from dynkde.sums.images import fold
 
@@ -327,7 +328,24 @@ def test_a_shape_that_agrees_with_the_maps_is_kept_at_a_bound():
 
 def test_branches_reach_over_the_steps_that_a_misplaced_corner_left_out():
     y = conjugate([0.35, -0.65], ripples(2, 0.4, 0, 1)).orbit(2000, 1e-4, rng=3)
-    assert separate(as_sample(y), LINE).posterior
+    assert len(fit_states(y, np.arange(1999)).rows) > 0.95 * 1999
+
+
+@pytest.mark.parametrize(("growth", "decimals", "limit"), [(3.0, 4, 0.03), (3.4, 3, 0.1)])
+def test_rounding_where_a_map_is_flat_is_not_taken_for_memory(growth, decimals, limit):
+    runs = orbit(2500, rule=lambda x: x * np.exp(growth * (1 - x)), walkers=400)
+    edges = np.quantile(runs, np.arange(1, 256) / 256)
+    for x in runs.T[:3]:
+        best = dk.invariant_density(x.round(decimals))
+        assert best.method == "state-space model"
+        assert np.abs(np.diff(best.cdf(edges), prepend=0, append=1) - 1 / 256).sum() < limit
+
+
+def test_kicks_finer_than_the_even_mesh_are_left_out():
+    y = noisy(orbit(2000), 1e-4)
+    fit = replace(fit_states(y, np.arange(1999)), kicks=1e-7)
+    assert MapPosterior(fit, 0.0, 1.0, LINE).kicks == 0
+    assert MapPosterior(replace(fit, kicks=1e-4), 0.0, 1.0, LINE).kicks == 1e-4
 
 
 def test_a_far_glitch_does_not_stretch_the_curve():

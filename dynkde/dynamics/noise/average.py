@@ -14,7 +14,6 @@ from dynkde.density import Density
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import even_mesh
-from dynkde.dynamics.noise.branches import MOST_INTERVALS
 from dynkde.dynamics.noise.posterior import MapPosterior
 from dynkde.estimators.estimate import Estimate, Provenance
 from dynkde.progress import progress
@@ -34,8 +33,6 @@ _AT_BOUND = 0.4  # at a bound that the data reach, maps must scatter this much l
 
 def average_maps(posterior: MapPosterior, shape: Estimate) -> Estimate:
     """The posterior's mean density, or the deconvolved `shape` if that is likely to be better."""
-    if posterior.splines.intervals >= MOST_INTERVALS:
-        return shape  # the knots may not have sufficed, and the posterior cannot show that error
     made = shape.provenance_
     room = np.r_[made.data.low - shape.domain.low, shape.domain.high - made.data.high].min()
     is_free = bool(room > 3 * shape.noise)

@@ -9,7 +9,7 @@ from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import LEVELS, BrokenLine
-from dynkde.dynamics.noise.branches import borders, find_branches
+from dynkde.dynamics.noise.branches import MOST_INTERVALS, borders, find_branches
 from dynkde.dynamics.noise.states import Errors, StateSpaceFit, fit_states
 from dynkde.estimators.estimate import Declined
 
@@ -18,8 +18,12 @@ _FENCE = 0.05  # of the central range; further out a lone value would bend the c
 _SEEN, _SURE = 3.0, 4.0  # standard errors: to show noise or memory, and to contradict the level
 _MOST_MEMORY = 0.09  # the correlation that the linearisation alone can leave in the errors
 _LEVEL_SLACK = 0.2  # of σ²: the bias that the linearisation has at a few percent of noise
+# Of the range. Such errors are mostly rounding, which is neither even nor independent where the
+# map is flat. Whatever they are, they hardly change the density.
+_FAINT = 4e-4
 _WHOLE = 0.95  # of the steps; a map that explains fewer is not run
 _MOST_KICKS = 1.5  # of σ; with more process noise its law matters, and we assume a normal one
+_LEAST_KICKS = 1e-5  # of the range; the even mesh that kicks need would blur more than they do
 _MOST_NOISE = 0.03  # of the range; more can hide process noise that rounds off every spike
 _BEYOND = 20  # mean spacings beyond the states; a thin end of the density may reach so far unseen
 _CELLS = 70  # over √σ, which keeps the mesh's error to a fifth of the posterior's
@@ -32,7 +36,8 @@ class MapPosterior:
     """
 
     def __init__(self, fit: StateSpaceFit, origin: float, unit: float, domain: Support) -> None:
-        self.origin, self.unit, self.domain, self.kicks = origin, unit, domain, unit * fit.kicks
+        self.origin, self.unit, self.domain = origin, unit, domain
+        self.kicks = unit * fit.kicks * (fit.kicks > _LEAST_KICKS)
         self.splines, self.coefficients, self.root = fit.splines, fit.coefficients, fit.root
         x = np.sort(fit.states[fit.rows])
         self.joins = borders(fit.states[fit.rows], fit.branches)
@@ -89,7 +94,8 @@ def separate(sample: Sample, domain: Support) -> Separation:
         raise Declined(f"it takes {_FEWEST_STEPS} steps between varied values to see a map")
     y = (y - origin) / unit
     fit = fit_states(y, rows)
-    memory = _memory(fit, y)
+    is_faint = np.hypot(fit.noise, fit.kicks) < _FAINT
+    memory = 0 if is_faint else _memory(fit, y)
     if memory > 2:  # a misfit branch can double it, and yet leave the level of noise right
         raise Declined("the errors of prediction depend on earlier values")
     variance, error = _moment_estimate(fit.errors, fit.share)
@@ -99,10 +105,11 @@ def separate(sample: Sample, domain: Support) -> Separation:
     # Without process noise, a surplus can only come from uneven or correlated observation noise.
     miss = abs(variance - fit.noise**2) if fit.kicks else fit.noise**2 - variance
     # Process noise whose size depends on the state misleads the likelihood, but not the moments.
-    agrees = fit.noise > 0 and miss < _SURE * error + _LEVEL_SLACK * variance
+    agrees = fit.noise > 0 and (is_faint or miss < _SURE * error + _LEVEL_SLACK * variance)
     is_orbit = agrees and memory < 1 and fit.kicks < _MOST_KICKS * fit.noise
     is_whole = is_orbit and fit.noise < _MOST_NOISE and len(fit.rows) > _WHOLE * len(rows)
-    posterior = MapPosterior(fit, origin, unit, domain) if is_whole else None
+    has_spare_knots = fit.splines.intervals < MOST_INTERVALS  # a posterior cannot show their lack
+    posterior = MapPosterior(fit, origin, unit, domain) if is_whole and has_spare_knots else None
     has_jumps = find_branches(y[rows], y[rows + 1]).max() > 0
     # The steps take rounding for noise too, but bins already allow for it.
     rounding = (sample.ties[0].step / unit) ** 2 / 12
