@@ -134,6 +134,7 @@ def cases() -> dict[str, Case]:
     curved = SYSTEMS["ripples"]
     stretch = lyapunov, stats.entropy([0.4, 0.6])  # its branches take these shares of the mass
     beta, circle, unknown = dk.maps.beta(1.7), SYSTEMS["Blaschke"], settled(noise="auto")
+    cubic = SYSTEMS["Chebyshev, cubic"]
     cusped = conjugate([0.5, 0.2, 0.3], beta_law(2, 1.5))
     # The circle map is conjugate to w (w − a) / (1 − ā w), with |a| = 0.3, whose law is uniform.
     turns = np.log(1 + 0.91 / np.abs(np.exp(2j * np.pi * np.arange(64) / 64) - 0.3) ** 2).mean()
@@ -241,6 +242,20 @@ def cases() -> dict[str, Case]:
         ),
         "settled: logistic map, noise 0.01": Case(
             orbit(logistic, 2000, 0.01), logistic.density, settled(**unit, noise=0.01), 50
+        ),
+        "settled: logistic map, 2 decimals": Case(
+            lambda rng: logistic.orbit(2000, rng=rng).round(2),
+            logistic.density,
+            settled(),
+            40,
+            dynamics=(lyapunov, np.log(2)),
+        ),
+        "settled: cubic map, 5 decimals": Case(
+            lambda rng: cubic.orbit(2000, rng=rng).round(5),
+            cubic.density,
+            settled(),
+            30,
+            dynamics=(lyapunov, np.log(3)),
         ),
         "settled: β-map, unknown noise": Case(
             orbit(beta, 2000, 0.001), beta.density, unknown, 40, {}, (lyapunov, np.log(1.7))

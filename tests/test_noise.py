@@ -18,7 +18,7 @@ from dynkde.data.support import as_support
 from dynkde.distributions import PiecewiseDensity
 from dynkde.dynamics.interpolated.transition import MapTransition
 from dynkde.dynamics.interpolated.ulam import LEVELS, BrokenLine
-from dynkde.dynamics.noise.average import _blurred, _run
+from dynkde.dynamics.noise.average import _blurred, _weigh
 from dynkde.dynamics.noise.curve import DEGREE, Splines
 from dynkde.dynamics.noise.fit import fit_noisy, fit_noisy_orbit
 from dynkde.dynamics.noise.posterior import MapPosterior, separate
@@ -264,7 +264,8 @@ def test_maps_in_a_periodic_window_get_little_weight():
     posterior.coefficients += 0.001  # to the edge of the cycle of three
     posterior.root = np.full_like(posterior.root, 0.002 / posterior.size**0.5)
     scores = np.random.default_rng(0).normal(size=(20, posterior.size))
-    draws, weights = _run(posterior, scores, Provenance("", "", as_sample(y), noise=0.01))
+    draws = [posterior.at(each) for each in scores]
+    weights = _weigh(draws, Provenance("", "", as_sample(y), noise=0.01))
     cycles = np.array([each.lyapunov() < 0.1 for each in draws])
     assert weights @ cycles < 0.01 < 0.1 < cycles.mean()
 
@@ -339,6 +340,13 @@ def test_rounding_where_a_map_is_flat_is_not_taken_for_memory(growth, decimals, 
         best = dk.invariant_density(x.round(decimals))
         assert best.method == "state-space model"
         assert np.abs(np.diff(best.cdf(edges), prepend=0, append=1) - 1 / 256).sum() < limit
+
+
+def test_an_exponents_interval_allows_for_the_mesh_when_the_noise_is_fainter():
+    best = dk.invariant_density(SYSTEMS["Chebyshev, cubic"].orbit(2000, rng=0).round(6))
+    found = dk.confidence_interval(best, dynamics=lambda model: model.lyapunov())
+    assert best.method == "state-space model"
+    assert np.log(3) - 0.002 < found.low < np.log(3) < found.high < np.log(3) + 0.002
 
 
 def test_kicks_finer_than_the_even_mesh_are_left_out():

@@ -56,7 +56,8 @@ def _mean_density(
     """Of maps that lie so many standard deviations from the fit; and their scatter, in L1."""
     # Balanced signs give a few maps the posterior's mean, and nearly the shape of its covariance.
     signs: Floats = hadamard(_DRAWS, float)[:, 1 + np.arange(posterior.size) % (_DRAWS - 1)]
-    maps, weights = _run(posterior, spread * signs, shape.provenance_)
+    maps = [posterior.at(spread * each) for each in progress(signs, "running maps")]
+    weights = _weigh(maps, shape.provenance_)
     edges = np.sort(np.concatenate([each.stationary().edges for each in maps]))
     edges = np.union1d(edges[:: _DRAWS // 2], edges[-1])  # twice as fine as one map's
     masses = np.diff([each.stationary().cdf(edges) for each in maps])
@@ -82,22 +83,21 @@ def _is_better(shape: Estimate, mean: PiecewiseDensity, scatter: float, is_free:
     return bool(is_refuted or (not is_free and scatter > _AT_BOUND * min(apart, np.mean(moves))))
 
 
-def _run(
-    posterior: MapPosterior, scores: Floats, made: Provenance
-) -> tuple[list[MapTransition], Floats]:
-    """The map at each row of `scores`, and weights that say how well its density suits the counts.
+def _weigh(maps: list[MapTransition], made: Provenance) -> Floats:
+    """How well each map's density suits the counts.
 
     The steps alone also allow maps in periodic windows, whose densities are nothing like the data.
     """
-    maps = [posterior.at(each) for each in progress(scores, "running maps")]
-    return maps, softmax(_log_likelihoods([m.stationary() for m in maps], made) / _TEMPERATURE)
+    return softmax(_log_likelihoods([each.stationary() for each in maps], made) / _TEMPERATURE)
 
 
 def _replicates(
     posterior: MapPosterior, made: Provenance, count: int, rng: np.random.Generator
 ) -> Iterator[Estimate]:
-    maps, weights = _run(posterior, rng.standard_normal((count, posterior.size)), made)
-    for k in weights.cumsum().searchsorted((np.arange(count) + 0.5) / count):
+    # Under faint noise the mesh's error is the larger one, and coarser meshes show it.
+    meshes = progress(rng.uniform(0.5, 1, count), "running maps")
+    maps = [posterior.at(rng.standard_normal(posterior.size), fineness) for fineness in meshes]
+    for k in _weigh(maps, made).cumsum().searchsorted((np.arange(count) + 0.5) / count):
         yield Estimate(maps[k].stationary(), replace(made, dynamics=maps[k]))
 
 

@@ -50,19 +50,20 @@ class MapPosterior:
         self.cells = int(np.clip(_CELLS / np.sqrt(fit.noise), 2048, 8192))
         self.size = self.root.shape[1] + len(self.joins)
 
-    def at(self, scores: Floats) -> MapTransition:
+    def at(self, scores: Floats, fineness: float = 1.0) -> MapTransition:
         """The map that lies so many standard deviations from the mean in each of `size` ways."""
         of_curve, of_joins = np.split(scores, [self.root.shape[1]])
         coefficients = self.coefficients + (self.root @ of_curve).reshape(self.coefficients.shape)
         joins = self.splines.crossings(coefficients, self.joins + self.join_errors * of_joins)
         cuts = np.r_[self.ends[0], joins.clip(*self.ends), self.ends[1]]
-        nodes = np.linspace(cuts[:-1], cuts[1:], self.cells // len(coefficients), axis=1)
+        cells = int(fineness * self.cells)
+        nodes = np.linspace(cuts[:-1], cuts[1:], cells // len(coefficients), axis=1)
         branch = np.repeat(np.arange(len(nodes)), nodes.shape[1])
         y = self.origin + self.unit * self.splines.at(coefficients, nodes.ravel(), branch)[0]
         x = (self.origin + self.unit * nodes).clip(self.domain.low, self.domain.high)
         x[:-1, -1] = np.nextafter(x[1:, 0], -np.inf)
         rule = BrokenLine(x.ravel(), y, x[1:, 0], kicks=self.kicks)
-        return MapTransition(rule, self.quantiles, self.domain, self.cells)
+        return MapTransition(rule, self.quantiles, self.domain, cells)
 
 
 @dataclass(frozen=True, eq=False)
