@@ -82,6 +82,13 @@ def hidden(n: int, quick_phi: float = 0.9) -> Draw:
     return lambda rng: 0.8 * slow(rng) + 0.6 * quick(rng)
 
 
+def long_memory(n: int, hurst: float) -> Draw:
+    """Fractional Gaussian noise, whose correlations fall like a power; by circulant embedding."""
+    correlations = np.diff(np.abs(np.arange(-1, n + 2)) ** (2 * hurst), 2) / 2
+    sizes = np.sqrt(np.fft.hfft(correlations).clip(0) / (2 * n))
+    return lambda rng: np.fft.fft(sizes * (rng.standard_normal((2 * n, 2)) @ [1, 1j])).real[:n]
+
+
 def bent(x: Floats) -> Floats:
     return 2 * np.sin(1.4 * x)
 
@@ -163,6 +170,9 @@ def cases() -> dict[str, Case]:
         ),
         "wells, 40 crossings": Case(switching(40, 4000), wells, places=well),
         "wells, 6 crossings": Case(switching(6, 4000), wells, places=well),
+        "long memory, Hurst 0.7": Case(long_memory(4000, 0.7), normal, places=centre),
+        "long memory, Hurst 0.85": Case(long_memory(4000, 0.85), normal, places=centre),
+        "slow series in white noise": Case(hidden(6000, 0), normal, places=centre),
         "plane": Case(copula(normal, 0.7, 2000, 2), normal, runs=80, places=centre),
         "unit square": Case(
             copula(gauss.density, 0.5, 2000, 2), gauss.density, kde(**unit), 40, end

@@ -144,7 +144,10 @@ def _candidates(
             clean = fold_sample(sample, domain) if noise else sample
             yield "cycle", lambda: fit_cycle(clean, domain)
             if sample.ndim == 1:
-                yield "interpolated map", lambda: fit_interpolated(clean, domain)
+                yield (
+                    "interpolated map",
+                    lambda: fit_interpolated(clean, domain, splines_follow=True),
+                )
         if not noise:
             # Its whole purpose is to differ from the rows, so it is not judged against them.
             yield "Markov model", lambda: fit_equilibrium(sample, domain)

@@ -207,7 +207,7 @@ def test_sorted_whole_numbers_count_as_independent(support):
 
 def test_warns_when_the_series_is_shorter_than_its_memory():
     kde = dk.KDE().fit(np.cumsum(np.random.default_rng(0).standard_normal(1000)))
-    with pytest.warns(UserWarning, match="too few to measure"):
+    with pytest.warns(UserWarning, match="cannot be measured well"):
         dk.confidence_band(kde, 0.0)
 
 

@@ -10,6 +10,8 @@ from scipy import stats
 from scipy.special import ndtr
 
 import dynkde as dk
+from benchmarks.coverage_cases import long_memory
+from dynkde.data.batches import lasting_memory
 from dynkde.data.inputs import as_sample
 from dynkde.distributions import PiecewiseDensity, as_density
 from dynkde.estimators.estimate import Estimate, Provenance
@@ -95,6 +97,23 @@ def test_covers_the_share_of_a_well_that_is_seldom_left():
             share = dk.confidence_interval(kde, lambda x: x < 0.4)
         hits.append(share.low <= stats.norm.cdf(0.4) / 2 <= share.high)
     assert np.mean(hits) >= 0.9
+
+
+def test_long_range_dependence_widens_an_interval_and_is_named():
+    draw, held, named = long_memory(4000, 0.85), [], []
+    for seed in range(60):
+        kde = dk.KDE(bandwidth=0.3).fit(draw(np.random.default_rng(seed)))
+        with warnings.catch_warnings(record=True, action="always") as heard:
+            share = dk.confidence_interval(kde, lambda u: u > 0)
+        held.append(share.low < 0.5 < share.high)
+        named.append(any("outlasts" in str(each.message) for each in heard))
+    assert np.mean(held) > 0.7 and np.mean(named) > 0.8  # blocks alone hold it in half
+
+
+@pytest.mark.parametrize("phi", [-0.8, 0, 0.9, 0.97])
+def test_a_single_timescale_is_not_taken_for_lasting_memory(phi):
+    found = [lasting_memory(as_sample(dk.maps.ar1(phi).orbit(5000, rng=s))) for s in range(50)]
+    assert np.mean(found) < 0.02
 
 
 def test_a_share_of_independent_rows_gets_wilsons_interval():

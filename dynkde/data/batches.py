@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from dynkde.data.chunks import Floats, Indices
 from dynkde.data.inputs import count, warn
+from dynkde.data.memory import classify
 from dynkde.data.sample import Sample
 
 _FEWEST_BLOCKS = 8  # Student's t then widens an interval by a sixth, and steeply with fewer
@@ -19,14 +20,17 @@ _LOSS_AT_CUT = 1.5
 _REGIONS = 16  # of equal mass; rarer ones are seldom visited in any slow series's tails
 _FEWEST_VISITS = 5  # with fewer, a share's error is about half of the share
 _CHANCE_MEMORY = 3  # which a few dozen independent rows may seem to have
+_MOST_WAVES = 64  # of the slowest; quicker ones show memory that the blocks already allow for
+_CHANCE_SLOPE = 2  # standard errors; with fewer, a slow part in white noise gets too wide a band
+_LASTING = 0.15  # a growth that a single timescale shows only once or twice in a hundred
 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
     """Nearly independent parts of a sample, with each one's share of the weight.
 
-    `inflation` makes up for the variance that is lost where blocks were cut apart, and the
-    degrees of freedom are fewer than the `visits` to the least visited region.
+    `inflation` makes up for the variance that is lost where blocks were cut apart, and for a
+    `lasting_memory`. The degrees of freedom are fewer than the `visits` to the rarest region.
     """
 
     sample: Sample
@@ -48,6 +52,7 @@ class Batches:
             blocks = sample.blocks_of(block_length)
             cuts = blocks[-1] - sample.blocks(sample.GROUP_SPACING)[-1]  # joins lose nothing
             inflation = 1 + _LOSS_AT_CUT * excess * cuts / len(sample)
+            inflation *= min(cuts + 1, wanted) ** lasting_memory(sample)
         else:
             blocks, inflation = sample.blocks(count("block_length", block_length)), 1.0
         if blocks[-1] == 0:
@@ -106,13 +111,32 @@ def fewest_visits(sample: Sample) -> float:
     return float(1 / excess)
 
 
+def lasting_memory(sample: Sample) -> float:
+    """A cautious value of g, from 0 to 1, if the memory grows like the g-th power of the time.
+
+    The periodogram then rises like that power of the wavelength. Without a trend or long-range
+    dependence it is flat, for waves much longer than the memory. We take the slope that the score
+    of the local Whittle likelihood gives, less what chance could add.
+    """
+    waves = np.arange(1, min(int(episodes(sample) / 4), _MOST_WAVES) + 1)
+    if sample.distinct.is_sorted or len(waves) < _FEWEST_BLOCKS:
+        return 0.0
+    classes = [classify(column) for column in sample.distinct.probe(2**14).points.T]
+    power = np.abs(np.fft.rfft(classes)[:, waves]) ** 2 + 1e-9
+    lengths = np.log(waves).mean() - np.log(waves)
+    slope = np.max(power @ lengths / power.mean(axis=1)) / (lengths @ lengths)
+    return float(np.clip(slope - _CHANCE_SLOPE / np.linalg.norm(lengths), 0, 1))
+
+
 def warn_if_short(sample: Sample) -> None:
-    """Say so if the series has too few episodes, or visits, to show its own variability."""
+    """Say so if the series is too short, for its memory, to show its own variability."""
     found, visits = episodes(sample), fewest_visits(sample)
     if found < (_FEWEST_EPISODES if sample.memory.shares > _CHANCE_MEMORY else _FEWEST_BLOCKS):
-        fault = f"the data are worth only about {found:.0f} independent observation(s)"
+        fault = f"the series is worth only about {found:.0f} independent observation(s)"
     elif visits < _FEWEST_VISITS:
         fault = f"the series visits some region only about {visits:.0f} time(s)"
+    elif lasting_memory(sample) > _LASTING:
+        fault = "the series has a trend, or a memory that outlasts its blocks"
     else:
         return
-    warn(f"{fault}, which is too few to measure the variability; the error bars may be too narrow")
+    warn(f"{fault}, so its variability cannot be measured well; the error bars may be too narrow")

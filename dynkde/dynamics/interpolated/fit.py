@@ -33,8 +33,12 @@ _MOST_STRAYS, _MOST_CROWDING = 0.2, 0.25
 _LEEWAY = 9
 
 
-def fit_interpolated(sample: Sample, domain: Support, cells: int = CELLS) -> Estimate:
+def fit_interpolated(
+    sample: Sample, domain: Support, cells: int = CELLS, splines_follow: bool = False
+) -> Estimate:
     """The fixed point of the transfer operator of the map that the sample's steps lie on.
+
+    If `splines_follow`, a smooth map that is slightly blurred is left to the state-space model.
 
     Raises
     ------
@@ -47,7 +51,8 @@ def fit_interpolated(sample: Sample, domain: Support, cells: int = CELLS) -> Est
         raise Declined("the data's units are too large or too small; rescale them")
     fits = fit_polynomials(x, y)
     rule = interpolate_map(fits, np.r_[domain.low, domain.high])
-    _check_map(rule, fits, x, y, domain.has_boundary)
+    has_rival = domain.has_boundary or (splines_follow and not len(rule.breaks))
+    _check_map(rule, fits, x, y, 1 if has_rival else _LEEWAY)
     model = MapTransition(rule, np.quantile(x, LEVELS), domain, cells)
     check_density(model.stationary(), sample)
     reason = "each value fixes the next"
@@ -85,7 +90,7 @@ def require_curve(x: Floats, y: Floats) -> None:
 
 
 def _check_map(
-    rule: BrokenLine, fits: LocalPolynomials, x: Floats, y: Floats, bounded: bool
+    rule: BrokenLine, fits: LocalPolynomials, x: Floats, y: Floats, leeway: float
 ) -> None:
     """Decline unless `rule` predicts each y from its x, stretches, and is known finely enough."""
     order, root = np.argsort(x), np.sqrt(len(x))
@@ -102,7 +107,6 @@ def _check_map(
     if np.log(slopes[intervals[unbroken]].clip(1e-9)).mean() < _LEAST_EXPANSION:
         raise Declined("the map does not pull nearby points apart, so it is not chaotic")
 
-    leeway = _LEEWAY if len(rule.breaks) and not bounded else 1
     too_crowded = np.bincount(intervals).max() > 2 + _MOST_CROWDING * root * leeway
     too_coarse = np.spacing(np.abs(x).max()) > 1e-9 * np.ptp(x)  # float64 could not hold the mesh
     if too_crowded or too_coarse:
