@@ -182,13 +182,24 @@ def test_the_interpolated_map_has_a_lyapunov_exponent_and_orbits_that_last():
     assert stats.kstest(doubling.simulate(2000, rng=0)[::10], "uniform").pvalue > 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_branches_too_narrow_to_see_still_count_in_the_exponent(seed):
-    best = interpolated(dk.maps.gauss().orbit(3000, rng=seed), support=(0, 1))
-    found = dk.confidence_interval(best, dynamics=lambda model: model.lyapunov())
+def test_branches_too_narrow_to_see_still_count_in_the_exponent():
     exact = np.pi**2 / 6 / np.log(2)
-    assert found.estimate == pytest.approx(exact, abs=0.008)  # the seen slopes alone lack 0.06
-    assert exact - 0.03 < found.low < exact < found.high < exact + 0.03
+    orbits = (dk.maps.gauss().orbit(2000, rng=seed) for seed in range(60))
+    fits = [interpolated(x, support=(0, 1)).stationary() for x in orbits]
+    errors = np.array([each.dynamics.lyapunov() for each in fits]) - exact
+    assert np.sqrt(np.mean(errors**2)) < 0.005  # the seen slopes alone lack 0.06
+    # Cubics on the narrow branches take a sixth off this.
+    assert np.mean([dk.density_error(each, dk.maps.gauss().density) for each in fits]) < 0.0029
+    for each in fits[:3]:
+        found = dk.confidence_interval(each, dynamics=lambda model: model.lyapunov())
+        assert exact - 0.05 < found.low < exact < found.high < exact + 0.05
+
+
+def test_no_mass_lands_where_only_a_continued_polynomial_goes():
+    for seed in range(6):
+        best = interpolated(dk.maps.gauss().orbit(10_000, rng=seed))
+        assert best.stationary().cdf(1.002) > 0.9998
+        np.testing.assert_allclose(best.eigenvalues(3), [1, -0.30366, 0.10088], atol=0.015)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +278,14 @@ def test_without_bounds_a_more_blurred_map_still_beats_a_smoother():
     system = dk.maps.logistic()
     best = interpolated(system.orbit(2000, rng=0).round(6)).stationary()
     assert dk.density_error(best, system.density) < 0.02  # a kernel estimate has 0.2
+
+
+@pytest.mark.parametrize("system", [dk.maps.logistic(), dk.maps.beta(1.7)], ids=["pole", "jumps"])
+def test_a_short_clean_orbit_is_not_refused_for_false_spikes(system):
+    for seed in range(9, 50):
+        best = dk.TransferOperator("interpolated", cells=2**11, support=(0, 1))
+        best.fit(system.orbit(100, rng=seed))
+        assert dk.density_error(best.stationary(), system.density) < 0.02
 
 
 def test_jumps_alone_are_no_stretching():

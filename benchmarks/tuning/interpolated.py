@@ -20,9 +20,11 @@ from dynkde.estimators.estimate import Declined
 
 MODULES = ["local_polynomials", "ulam", "unresolved", "interpolated_map", "transition", "fit"]
 RULES = {
-    "sideways polynomials": ("product((False, True)", "product((False,)"),
-    "quadratics": ("(2, 3, DEGREE)", "(3, DEGREE)"),
-    "cubics": ("(2, 3, DEGREE)", "(2, DEGREE)"),
+    "sideways polynomials": ("(False, True))", "(False,))"),
+    "quadratics": ("(DEGREE, 3, 2)", "(DEGREE, 3)"),
+    "cubics": ("(DEGREE, 3, 2)", "(DEGREE, 2)"),
+    "narrow branches": ("(degree == 3)", "False"),
+    "three in a row": ("np.ones(3, bool)", "np.ones(1, bool)"),
     "thinning": ("_SPACING = 8", "_SPACING = 1"),
     "strays": ("if suspect.any() and", "if False and"),
     "wide vote": ("(3, 0.5), (31, 0.75)", "((3, 0.5),)"),
@@ -32,6 +34,7 @@ RULES = {
     "long reach": (", joined[-side] * np.ptp(extremes) / 4", ", 0"),
     "break at the data's end": ("[_within(path, bounds)[0, :, -1] for path in (left, right)],", ""),
     "fixed-point walls": ("        if joined[-side]:", "        if False:"),
+    "near walls only": ("_NEAR = 32", "_NEAR = np.inf"),
     "break at a wall": ("[left[0, :, -1], right[0, :, -1]],", ""),
     "break at a crossing": ("[a + (yb - ya - after * (b - a)) / (before - after)],", ""),
     "neighbouring branches": ("if len(starts) < _NEIGHBOURS:", "if True:"),
@@ -63,6 +66,7 @@ def orbits():
             yield name, x, None if seed % 2 else system.support, system.density
     for seed in range(100, 103):
         yield "Gauss, no support", gauss.orbit(2000, rng=seed), None, gauss.density
+        yield "long Gauss, no support", gauss.orbit(10_000, rng=seed), None, gauss.density
         neutral = dk.Map(lambda x: 1 - 2 * abs(x) ** 0.5, (-1, 1)).orbit(5000, rng=seed)
         yield "neutral", neutral, None, stats.triang(0, -1, 2)
     x, law = systems["corner"].orbit(2000, rng=0), systems["corner"].density

@@ -12,6 +12,7 @@ from dynkde.estimators.estimate import Declined
 _BINS, _BLOCKS = 32, 8  # coarse, so that even a short series fills each bin of each block
 _SLACK = 3.0  # a true density is hardly ever this many times further off than the blocks suggest
 _LEAST_SHARE = 0.01  # of the density, in each eighth of the data
+_LEAST_LOSS = 0.005  # nats a row; detail that costs less does little harm, however sure it is
 _DRAWS = 2**13  # which fix the share of a bin to 1 part in 256
 # These are for runs, and were tuned by simulation.
 _RUN_BINS, _MEMBER_STEPS = 24, 30_000
@@ -46,7 +47,9 @@ def _has_false_detail(density: Density, x: Floats, draws: Floats) -> bool:
         np.log((density.pdf(u) / coarse[np.searchsorted(edges[1:-1], u)]).clip(0.1, 10))
         for u in (x, draws)
     )
-    return bool(seen.mean() < min(expected.mean() - _SLACK * seen.std() / len(x) ** 0.5, -0.005))
+    # A short orbit may never come near a pole, so its own scatter can be far too small.
+    error = max(seen.std(), expected.std()) / np.sqrt(len(x))
+    return bool(seen.mean() < min(expected.mean() - _SLACK * error, -_LEAST_LOSS - _SLACK / len(x)))
 
 
 def _agree(values: Floats, draws: Floats) -> bool:

@@ -10,7 +10,7 @@ Continued branches are *paths*: arrays of shape `(2, paths, points)` that hold x
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import binary_opening, uniform_filter1d
 
 from dynkde.data.chunks import Floats, Indices, Mask
 from dynkde.dynamics.interpolated.local_polynomials import SEAMLESS, SMOOTH, LocalPolynomials
@@ -22,6 +22,7 @@ VERTICES = 2**18  # twice the mesh's cells, so that the broken line's error is t
 _JOINED = 0.3  # the most doubt that a joined interval may carry
 _VOTES = (3, 0.5), (31, 0.75)  # resolved: of so many intervals around, this share are smooth
 _REACH = 64  # intervals, whose width is the furthest that the map is continued beyond the data
+_NEAR = 32  # intervals; a wall further out is only where a polynomial went astray
 _CORNER = 100  # times its neighbours' doubt marks a corner, or a small jump
 _ONWARD = np.r_[0, np.geomspace(1e-3, 1e5, 255)]  # a path's points, in intervals from its start
 
@@ -38,6 +39,8 @@ def interpolate_map(
     extremes = np.array([min(x[0], y.min()), max(x[-1], y.max())])
     ends, walls = _continue_ends(fits, joined, extremes, support)
     spacing = np.array([x[0] - x[4], x[-1] - x[-5]]) / 4
+    is_near = np.abs(walls - extremes) <= _NEAR * np.maximum(np.abs(spacing), np.ptp(x) / len(x))
+    walls = np.where(is_near, walls, [-np.inf, np.inf])
     broken = np.flatnonzero(resolved & ~joined)
     left, right = (_within(_continue(fits, joined, broken + (s < 0), s), walls) for s in (1, -1))
     breaks = _place_breaks(left, right, np.clip(extremes + spacing, *walls))
@@ -58,7 +61,7 @@ def interpolate_map(
 
 def _classify(doubt: Floats) -> tuple[Mask, Mask]:
     """Which intervals are joined, and which are resolved."""
-    smooth = doubt < SMOOTH
+    smooth = binary_opening(doubt < SMOOTH, np.ones(3, bool))  # one or two in a row may be luck
     resolved = np.any([uniform_filter1d(1.0 * smooth, size) > share for size, share in _VOTES], 0)
     beside = np.pad(doubt, 1, constant_values=np.inf)
     stands_out = doubt > SEAMLESS + _CORNER * np.maximum(beside[:-2], beside[2:])

@@ -17,7 +17,7 @@ from dynkde.data.chunks import Floats, Indices, Mask
 from dynkde.estimators.estimate import Declined
 
 DEGREE = 5  # a higher one would need more points between jumps, and magnify rounding
-_DEGREES = (2, 3, DEGREE)  # the lower magnify noise far less, so are tried where they fit as well
+_DEGREES = (DEGREE, 3, 2)  # the lower magnify noise far less, so are tried where they fit as well
 SEAMLESS, SMOOTH = 1e-4, 0.02  # the most doubt that such an interval may carry
 _FEWEST_KNOTS = 24  # four windows
 _SPACING = 8  # the distance between knots, in units of √n times the scatter about the curve
@@ -63,7 +63,7 @@ class LocalPolynomials:
         """Choose the windows."""
         start, degrees, steep = np.zeros((3, len(x) - 1), dtype=np.intp)
         doubt = np.full(len(start), np.inf)
-        for is_steep, degree in product((False, True), _DEGREES):
+        for degree, is_steep in product(_DEGREES, (False, True)):
             s, v = (y, x) if is_steep else (x, y)
             rise = np.abs(np.diff(v)) + resolution
             climbs = np.cumsum(np.r_[0, np.sign(np.diff(s))])
@@ -71,7 +71,9 @@ class LocalPolynomials:
             for k, jumps in enumerate(implied_jumps(s, v, degree)):
                 inside = slice(k, k + len(jumps))
                 shares = jumps / rise[inside]
-                suits = is_graph & ((jumps < resolution) | (degree == DEGREE))
+                # A cubic may also stand in on a branch that is too narrow for six points.
+                is_needed = degree == DEGREE or (degree == 3) & (doubt[inside] > SMOOTH)
+                suits = is_graph & ((jumps < resolution) | is_needed)
                 first = np.flatnonzero(suits & (shares < doubt[inside]))
                 start[first + k], doubt[first + k] = first, shares[first]
                 degrees[first + k], steep[first + k] = degree, is_steep
