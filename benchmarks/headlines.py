@@ -36,6 +36,10 @@ def errors():
         task = f"Maps of the line under {100 * float(level):g}% noise, not stated"
         yield task, blind, [case["gain"] for case in cases]
 
+    stated = noise["other maps, no support, noise stated"]["cases"]
+    task = "Maps of the line under 1 or 3% noise, stated, with no support"
+    yield task, "our own, ignoring the order", [c["gain"] for each in stated.values() for c in each]
+
     groups = load("learned")["groups"]
     for task, group in (
         ("Maps and flows in several dimensions", "whole state"),

@@ -95,6 +95,16 @@ def exact(name, level, rng):
     return compare(y, system.support, noise, partial(dk.density_error, truth=system.density))
 
 
+def unbounded(name, level, rng):
+    """Short, noisy orbits with no support. The rival is our own deconvolution of shuffled rows."""
+    system = SYSTEMS[name]
+    noise = level * np.ptp(system.support)
+    y = system.orbit(N // 2, noise, rng=rng)
+    rows = {"deconvolution": rng.permutation(y), "ours": y}
+    fits = {key: dk.invariant_density(each, noise=noise) for key, each in rows.items()}
+    return {key: dk.density_error(fit, system.density) for key, fit in fits.items()}
+
+
 def faint(name, level, rng):
     """Noise too faint to change the density, and never mentioned. The rival is our own KDE."""
     system = SYSTEMS[name]
@@ -165,6 +175,7 @@ PARTS = {
     "smooth maps, on 256 bins": (partial(smooth, merged=8), SMOOTH, LEVELS[2:]),
     "with process noise of 0.003": (partial(smooth, kicks=0.003), list(SMOOTH)[:2], LEVELS[1:]),
     "other maps": (exact, SYSTEMS, LEVELS),
+    "other maps, no support, noise stated": (unbounded, SYSTEMS, (0.01, 0.03)),
     "corners and jumps, faint noise": (faint, ROUGH, (1e-6,)),
     "paper's protocol": (paper_protocol, ("logistic", "Gauss"), PAPER_SIZES),
     "random series": (random, RANDOM, (0.0, 0.02, 0.1, 0.3)),

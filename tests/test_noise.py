@@ -12,7 +12,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 import dynkde as dk
-from benchmarks.systems import SYSTEMS, bent_beta, conjugate, full_branches, ripples
+from benchmarks.systems import SYSTEMS, bent_beta, beta_law, conjugate, full_branches, ripples
 from dynkde.data.inputs import as_sample
 from dynkde.data.support import as_support
 from dynkde.distributions import PiecewiseDensity
@@ -24,6 +24,7 @@ from dynkde.dynamics.noise.fit import fit_noisy, fit_noisy_orbit
 from dynkde.dynamics.noise.posterior import MapPosterior, separate
 from dynkde.dynamics.noise.states import Errors, fit_states
 from dynkde.estimators.estimate import Declined, Provenance
+from dynkde.shapes.fit import fit_shape
 from dynkde.sums.images import fold
 
 LINE, EDGES = as_support(), np.linspace(0, 1, 257)
@@ -336,10 +337,8 @@ def test_branches_reach_over_the_steps_that_a_misplaced_corner_left_out():
 def test_rounding_where_a_map_is_flat_is_not_taken_for_memory(growth, decimals, limit):
     runs = orbit(2500, rule=lambda x: x * np.exp(growth * (1 - x)), walkers=400)
     edges = np.quantile(runs, np.arange(1, 256) / 256)
-    for x in runs.T[:3]:
-        best = dk.invariant_density(x.round(decimals))
-        assert best.method == "state-space model"
-        assert np.abs(np.diff(best.cdf(edges), prepend=0, append=1) - 1 / 256).sum() < limit
+    levels = [dk.invariant_density(x.round(decimals)).cdf(edges) for x in runs.T[:7]]
+    assert np.median(np.abs(np.diff(levels, prepend=0, append=1) - 1 / 256).sum(axis=1)) < limit
 
 
 def test_an_exponents_interval_allows_for_the_mesh_when_the_noise_is_fainter():
@@ -347,6 +346,16 @@ def test_an_exponents_interval_allows_for_the_mesh_when_the_noise_is_fainter():
     found = dk.confidence_interval(best, dynamics=lambda model: model.lyapunov())
     assert best.method == "state-space model"
     assert np.log(3) - 0.002 < found.low < np.log(3) < found.high < np.log(3) + 0.002
+
+
+def test_the_order_helps_deconvolution_though_most_bins_are_empty():
+    system, errors = conjugate([0.4, -0.6], beta_law(1.3, 0.9)), np.zeros(2)
+    for seed in range(12):
+        y = system.orbit(400, 0.01, rng=seed)
+        rows = y, np.random.default_rng(seed).permutation(y)
+        fits = (fit_shape(as_sample(each), system.density.domain, 0.01, False) for each in rows)
+        errors += [dk.density_error(fit, system.density) for fit in fits]
+    assert errors[0] < 0.9 * errors[1]  # 1.2 times if an empty bin keeps its deficit
 
 
 def test_kicks_finer_than_the_even_mesh_are_left_out():

@@ -13,6 +13,7 @@ from dynkde.shapes.observation import REACH
 _RIVALS = 0.75, 1.5  # times the stated level
 _DISBELIEF = 6  # in logs; set on random densities, to overrule about one right level in thirty
 _EM_STEPS = 200  # enough to come within about 1 of the greatest log likelihood
+_POOLED = 4  # steps, in bins that are moved on together; ten blur the map, and one is noisier
 _ROUNDS = 4  # each moves the counts one step on, and costs a fit
 
 
@@ -79,11 +80,14 @@ def push_forward(sample: Sample, cluster: Cluster) -> Cluster:
         return cluster
     m = len(data.seen)
     source, target = (data.bins[1:-1].searchsorted(each, side="right") for each in (past, future))
-    moves = np.bincount(source * m + target, minlength=m * m).reshape(m, m)
+    # An empty bin has a deficit too, and needs a neighbour's steps to carry it.
+    pools = (np.bincount(source, minlength=m).cumsum() - 1).clip(0) // _POOLED
+    pools = np.unique(pools, return_inverse=True)[1]
+    moves = np.bincount(pools[source] * m + target, minlength=(pools[-1] + 1) * m).reshape(-1, m)
     transitions = moves / np.maximum(moves.sum(axis=1, keepdims=True), 1)
     for _ in range(_ROUNDS):
         mean = counts.expected(posterior.masses)
-        surplus = (data.seen - mean * data.seen.sum() / mean.sum()) @ transitions
+        surplus = np.bincount(pools, data.seen - mean * data.seen.sum() / mean.sum()) @ transitions
         # These counts vary less than Poisson ones, and the error bars should know it.
         counts = counts._replace(seen=np.maximum(data.seen - trust * surplus, 0) / dispersion)
         posterior = average_shapes(counts, posterior.masses)
