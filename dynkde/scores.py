@@ -41,10 +41,10 @@ def log_score(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> Fl
 def crps(forecast: Any, y: ArrayLike, given: ArrayLike | None = None) -> Floats:
     """The continuous ranked probability score ∫(F(u) − 1[u ≥ y])² du, in the units of y.
 
-    The forecast may also be an ensemble: an array with a row of members for each outcome. Then
-    F is their empirical distribution function, and for a single member the score is the absolute
-    error. A `ConditionalKDE` has a closed form, unless it is nearly as wide as `support_y`.
-    Otherwise the integral is adaptive, and good to 1e-4 of the score.
+    The forecast may also be an ensemble: an array with a row of members for each outcome, or one
+    row for all. Then F is their empirical distribution function, and for a single member the score
+    is the absolute error. A `ConditionalKDE` has a closed form, unless it is nearly as wide as
+    `support_y`. Otherwise the integral is adaptive, and good to 1e-4 of the score.
 
     Returns
     -------
@@ -91,16 +91,23 @@ def _mixture_crps(laws: Forecasts, y: Floats, which: Indices) -> Floats:
 
 def _ensemble_crps(members: Floats, y: Floats) -> Floats:
     """E|X − y| − E|X − X′| / 2, with the second term from the sorted members."""
-    if members.ndim != 2 or len(members) != len(y) or not members.size:
+    is_unclear = members.shape == y.shape != (1,)
+    members = np.sort(np.atleast_2d(members))
+    if is_unclear or members.ndim > 2 or len(members) not in (1, len(y)) or not members.size:
         raise ValueError(
-            f"an ensemble needs shape ({len(y)}, members), with a row for each outcome; "
-            "point forecasts are a column, forecast[:, None]"
+            f"an ensemble needs shape ({len(y)}, members), with a row for each outcome, or "
+            "(1, members) for all; point forecasts are a column, forecast[:, None]"
         )
     if not np.isfinite(members).all():
         raise ValueError("the ensemble has missing or infinite members")
-    misses, size = np.sort(members) - y[:, None], members.shape[1]
-    half_spread = misses @ (2 * np.arange(size) + 1 - size) / size**2
-    return np.asarray(np.abs(misses).mean(axis=1) - half_spread)
+    size, centre = members.shape[1], members[:, members.shape[1] // 2]
+    members, y = members - centre[:, None], y - centre
+    half_spread = members @ (2 * np.arange(size) + 1 - size) / size**2
+    if len(members) > 1:
+        return np.asarray(np.abs(members - y[:, None]).mean(axis=1) - half_spread)
+    # One ensemble for all outcomes, such as the climate, needs no table of every pair.
+    below, sums = np.searchsorted(members[0], y), np.append(0, np.cumsum(members))
+    return np.asarray((y * (2 * below - size) + sums[-1] - 2 * sums[below]) / size - half_spread)
 
 
 def _integrated_crps(cdf: Callable[[Floats], Floats], y: Floats) -> Floats:

@@ -67,6 +67,7 @@ def test_crps_of_an_ensemble_is_the_energy_form():
     between = np.abs(members[:, None] - members[:, :, None]).mean(axis=(1, 2))
     expected = np.abs(members - y[:, None]).mean(axis=1) - between / 2
     assert crps(members, y) == pytest.approx(expected)
+    assert crps(members[0], y) == pytest.approx(crps(np.tile(members[0], (20, 1)), y))
 
 
 def test_calibration_tells_right_from_wrong():
