@@ -358,6 +358,15 @@ def test_the_order_helps_deconvolution_though_most_bins_are_empty():
     assert errors[0] < 0.9 * errors[1]  # 1.2 times if an empty bin keeps its deficit
 
 
+def test_under_heavy_noise_the_order_does_no_harm():
+    system, errors = SYSTEMS["Chebyshev, cubic"], np.zeros(2)
+    for seed in range(5):
+        y = system.orbit(2000, 0.063, rng=seed)
+        fits = (dk.invariant_density(rows, noise=0.063) for rows in (y, np.sort(y)))
+        errors += [dk.density_error(fit, system.density) for fit in fits]
+    assert errors[0] < 1.2 * errors[1]
+
+
 def test_kicks_finer_than_the_even_mesh_are_left_out():
     y = noisy(orbit(2000), 1e-4)
     fit = replace(fit_states(y, np.arange(1999)), kicks=1e-7)

@@ -119,7 +119,7 @@ def lasting_memory(sample: Sample) -> float:
     of the local Whittle likelihood gives, less what chance could add.
     """
     waves = np.arange(1, min(int(episodes(sample) / 4), _MOST_WAVES) + 1)
-    if sample.distinct.is_sorted or len(waves) < _FEWEST_BLOCKS:
+    if sample.memory.shares < _CHANCE_MEMORY or len(waves) < _FEWEST_BLOCKS:
         return 0.0
     classes = [classify(column) for column in sample.distinct.probe(2**14).points.T]
     power = np.abs(np.fft.rfft(classes)[:, waves]) ** 2 + 1e-9

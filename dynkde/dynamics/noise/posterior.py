@@ -24,7 +24,7 @@ _FAINT = 4e-4
 _WHOLE = 0.95  # of the steps; a map that explains fewer is not run
 _MOST_KICKS = 1.5  # of σ; with more process noise its law matters, and we assume a normal one
 _LEAST_KICKS = 1e-5  # of the range; the even mesh that kicks need would blur more than they do
-_MOST_NOISE = 0.03  # of the range; more can hide process noise that rounds off every spike
+_MOST_NOISE = 0.025  # of the range; with more, the map is too vague to do better than deconvolution
 _BEYOND = 20  # mean spacings beyond the states; a thin end of the density may reach so far unseen
 _CELLS = 70  # over √σ, which keeps the mesh's error to a fifth of the posterior's
 
