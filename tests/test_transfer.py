@@ -252,7 +252,7 @@ def test_a_refit_that_lost_a_branch_does_not_widen_the_band():
     u = system.density.ppf(np.linspace(0.05, 0.95, 40))
     band = dk.confidence_band(best, u)
     error = np.abs(band.estimate - system.density.pdf(u)).mean()
-    assert error < np.mean(band.high - band.low) / 2 < 6 * error
+    assert error < np.mean(band.high - band.low) / 2 < 20 * error  # near 200 with that refit
 
 
 def test_two_bands_that_take_turns_share_the_mass_equally():

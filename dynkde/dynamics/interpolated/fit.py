@@ -20,7 +20,7 @@ from dynkde.progress import progress
 
 CELLS = 2**17  # so many that the mesh's error is seldom above the map's
 _REFITS, _KEPT = 12, 2 / 3  # of the steps; that about doubles the errors of a polynomial
-_MOST_MOVED = 2.5  # times the median; a refit that moves further has lost what all the steps show
+_MOST_MOVED = 6  # times the median; a refit that moves further has lost what all the steps show
 _WIDEST = 1e40  # a range beyond this overflows a fifth divided difference
 _SCREEN_ROWS = 2048  # a tenth of a millisecond
 _MOST_LEFT = 0.85  # of a line's error; the logistic map reaches this at noise of 0.12
