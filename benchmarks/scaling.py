@@ -128,22 +128,24 @@ def error_bars(n: int) -> Calls:
         "deconvolution, 2-D": (blurred, 0.3),
     }
 
+    def fit(name: str) -> Any:
+        return dk.invariant_density(series[name][0], noise=series[name][1])
+
     def band(name: str) -> Any:
-        best = dk.invariant_density(series[name][0], noise=series[name][1]).marginal(0)
+        best = fit(name).marginal(0)
         return dk.confidence_band(best, np.linspace(*best.ppf([0.01, 0.99]), 200))
 
-    def interval(name: str, **question: Any) -> Any:
-        best = dk.invariant_density(series[name][0], noise=series[name][1])
-        return dk.confidence_interval(best, **question)
-
-    questions: dict[str, dict[str, Any]] = {
-        "learned step": {"dynamics": lambda model: model.lyapunov()},
-        "Markov model": {"dynamics": lambda model: model.timescales(1)},
-        "deconvolution, 2-D": {"g": lambda u: u[:, 0] > u[:, 1]},
-    }
+    interval, wells = dk.confidence_interval, series["Markov model"][0]
     return {f"confidence_band: {name}": partial(band, name) for name in series} | {
-        f"confidence_interval: {name}": partial(interval, name, **question)
-        for name, question in questions.items()
+        "confidence_interval: Lyapunov, Hénon": lambda: interval(
+            fit("learned step"), dynamics=lambda model: model.lyapunov()
+        ),
+        "confidence_interval: timescale": lambda: interval(
+            dk.TransferOperator().fit(wells), dynamics=lambda model: model.timescales(1)
+        ),
+        "confidence_interval: deconvolution, 2-D": lambda: interval(
+            fit("deconvolution, 2-D"), lambda u: u[:, 0] > u[:, 1]
+        ),
     }
 
 
