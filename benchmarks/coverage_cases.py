@@ -146,6 +146,8 @@ def cases() -> dict[str, Case]:
     # The circle map is conjugate to w (w − a) / (1 − ā w), with |a| = 0.3, whose law is uniform.
     turns = np.log(1 + 0.91 / np.abs(np.exp(2j * np.pi * np.arange(64) / 64) - 0.3) ** 2).mean()
     plane, kinked = ATTRACTORS["Clifford map"], ATTRACTORS["map with a kink"]
+    kinked_rows, kinked_law = kinked.records(0.01)
+    stiff = ATTRACTORS["mixed-mode oscillator (stiff)"]
     quadratic = RANDOM_MAPS["quadratic"]
     independent = copula(normal, 0, 500)
     return {
@@ -292,6 +294,14 @@ def cases() -> dict[str, Case]:
             12,
             dynamics=(lyapunov, kinked.lyapunov()),
         ),
+        "settled: 300 rows of a map with a kink": Case(
+            lambda rng: kinked_rows(rng)[:300],
+            kinked_law,
+            first_column(settled()),
+            24,
+            dynamics=(lyapunov, kinked.lyapunov()),
+        ),
+        "settled: stiff flow, no noise": Case(*stiff.records(0), first_column(settled()), 16),
         "settled: process noise": Case(
             *quadratic.records(0), settled(), 16, dynamics=(lyapunov, quadratic.lyapunov())
         ),
