@@ -54,6 +54,10 @@ def orbit(system: Any, n: int, noise: float = 0.0) -> Draw:
     return lambda rng: system.orbit(n, noise=noise, rng=rng)
 
 
+def rounded(system: Any, n: int, decimals: int) -> Draw:
+    return lambda rng: system.orbit(n, rng=rng).round(decimals)
+
+
 def switching(crossings: float, n: int) -> Draw:
     """Two equal wells at ±2, with about so many crossings, and a short memory within each."""
 
@@ -256,18 +260,10 @@ def cases() -> dict[str, Case]:
             orbit(logistic, 2000, 0.01), logistic.density, settled(**unit, noise=0.01), 50
         ),
         "settled: logistic map, 2 decimals": Case(
-            lambda rng: logistic.orbit(2000, rng=rng).round(2),
-            logistic.density,
-            settled(),
-            40,
-            dynamics=(lyapunov, np.log(2)),
+            rounded(logistic, 2000, 2), logistic.density, settled(), 40, {}, (lyapunov, np.log(2))
         ),
         "settled: cubic map, 5 decimals": Case(
-            lambda rng: cubic.orbit(2000, rng=rng).round(5),
-            cubic.density,
-            settled(),
-            30,
-            dynamics=(lyapunov, np.log(3)),
+            rounded(cubic, 2000, 5), cubic.density, settled(), 30, {}, (lyapunov, np.log(3))
         ),
         "settled: β-map, unknown noise": Case(
             orbit(beta, 2000, 0.001), beta.density, unknown, 40, {}, (lyapunov, np.log(1.7))
@@ -289,7 +285,8 @@ def cases() -> dict[str, Case]:
         "settled: random map": Case(*random_map(2000), settled(), 30),
         "settled: noisy map of the plane": Case(*plane.records(0.01), first_column(settled()), 25),
         "settled: one noisy coordinate": Case(
-            *kinked.records(0.01),
+            kinked_rows,
+            kinked_law,
             lambda x: dk.invariant_density(x[:, 0]),
             12,
             dynamics=(lyapunov, kinked.lyapunov()),

@@ -6,7 +6,7 @@ and normal mixtures, which need far fewer rows wherever they fit. On a line they
 and a fitted shape, which finds edges and follows tails.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from dynkde.data.sample import Sample
 from dynkde.data.support import Support
 from dynkde.density import Density
 from dynkde.distributions import Mixture
-from dynkde.estimators.estimate import Declined, Estimate, Provenance
+from dynkde.estimators.estimate import Declined, Estimate, Provenance, bootstrap
 from dynkde.estimators.mixture import GaussianMixture, fit_mixture
 from dynkde.estimators.smoothing import Smoothing, matrix_root
 from dynkde.estimators.transformed import NormalScores, Transformed, truncate
@@ -119,14 +119,14 @@ def _covariance_root(sample: Sample) -> Floats:
 
 
 def _kernel_sum(sample: Sample, smoothing: Smoothing | VariableSmoothing) -> Estimate:
-    replicates = partial(_bootstrap, sample.probe(_MOST_ROWS), smoothing)
+    replicates = partial(bootstrap, sample.probe(_MOST_ROWS), smoothing)
     return Estimate(smoothing(sample), Provenance("kde", "", sample, replicates=replicates))
 
 
 def _mixture(sample: Sample, domain: Support) -> Estimate:
     fit = fit_mixture(sample)
     again = partial(_refitted, start=fit, domain=domain)
-    replicates = partial(_bootstrap, sample.probe(_MOST_ROWS), again)
+    replicates = partial(bootstrap, sample.probe(_MOST_ROWS), again)
     return Estimate(truncate(fit, domain), Provenance("mixture", "", sample, replicates=replicates))
 
 
@@ -140,7 +140,7 @@ def _copula(sample: Sample, domain: Support) -> Estimate:
     scores, rows = NormalScores([each.density_ for each in marginals], domain), sample.untied
     rows = domain.admit(rows.probe(_MOST_ROWS)).mapped(scores.forward)
     inner = fit_mixture(rows)
-    again = partial(_bootstrap, rows, partial(_refitted_scores, start=inner, original=rows))
+    again = partial(bootstrap, rows, partial(_refitted_scores, start=inner, original=rows))
     sources = [each.provenance_.replicates for each in marginals] + [again]
     replicates = partial(_copula_replicates, sources, domain)
     return Estimate(
@@ -161,12 +161,6 @@ def _refitted_scores(sample: Sample, start: GaussianMixture, original: Sample) -
     variances = [each.masses @ (each.points - means[1]) ** 2 for each in (sample, original)]
     points = means[1] + (sample.points - means[0]) * np.sqrt(variances[1] / variances[0])
     return fit_mixture(sample.moved(points), start=start)
-
-
-def _bootstrap(
-    sample: Sample, fit: Callable[[Sample], Density], count: int, rng: np.random.Generator
-) -> Iterator[Density]:
-    return (fit(sample.resample(rng)) for _ in range(count))
 
 
 def _copula_replicates(

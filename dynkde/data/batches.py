@@ -22,7 +22,7 @@ _FEWEST_VISITS = 5  # with fewer, a share's error is about half of the share
 _CHANCE_MEMORY = 3  # which a few dozen independent rows may seem to have
 _MOST_WAVES = 64  # of the slowest; quicker ones show memory that the blocks already allow for
 _CHANCE_SLOPE = 2  # standard errors; with fewer, a slow part in white noise gets too wide a band
-_LASTING = 0.15  # a growth that a single timescale shows only once or twice in a hundred
+_LASTING = 0.15  # a growth that a single timescale shows only a few times in a hundred
 
 
 @dataclass(frozen=True, eq=False)

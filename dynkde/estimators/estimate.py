@@ -65,21 +65,32 @@ class Provenance:
 
     def redraw(self, count: int, rng: np.random.Generator) -> Iterable[Density]:
         """The `replicates`, or those of a kernel estimate by the block bootstrap."""
-        if (refit := self.refit) is not None:
-            return (refit(self.data.resample(rng)) for _ in range(count))
+        if self.refit is not None:
+            return bootstrap(self.data, self.refit, count, rng)
         return self.replicates(count, rng) if self.replicates else ()
 
     def marginal(self, axes: list[int]) -> "Provenance":
         """The same record for some of the coordinates."""
         # A smoothing that was chosen for the whole space is too wide for a band on part of it.
-        is_own = self.replicates if not self.describes_data else self.selection is None
+        # That band is then made afresh from the columns, so it needs no replicates.
+        is_redrawn = self.selection is None if self.describes_data else self.replicates is not None
+        noise = self.noise
+        if isinstance(noise, np.ndarray):
+            noise = noise[axes] if len(axes) > 1 else float(noise[axes[0]])
         return replace(
             self,
             data=self.data.columns(axes),
             refit=None,
-            replicates=partial(_marginals, self, axes) if is_own else None,
-            noise=np.take(self.noise, axes).squeeze()[()] if np.ndim(self.noise) else self.noise,
+            replicates=partial(_marginals, self, axes) if is_redrawn else None,
+            noise=noise,
         )
+
+
+def bootstrap(
+    sample: Sample, fit: Callable[[Sample], Density], count: int, rng: np.random.Generator
+) -> Iterable[Density]:
+    """So many fits, each to a block bootstrap of the sample."""
+    return (fit(sample.resample(rng)) for _ in range(count))
 
 
 def _marginals(

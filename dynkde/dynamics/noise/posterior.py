@@ -17,6 +17,7 @@ _FEWEST_STEPS, _MOST_ROWS = 100, 2**17  # fewer cannot show a curve, and more co
 _FENCE = 0.05  # of the central range; further out a lone value would bend the curve to itself
 _SEEN, _SURE = 3.0, 4.0  # standard errors: to show noise or memory, and to contradict the level
 _MOST_MEMORY = 0.09  # the correlation that the linearisation alone can leave in the errors
+_MISFIT_MEMORY = 2  # times that, which a misfit branch can give and yet leave the level right
 _LEVEL_SLACK = 0.2  # of σ²: the bias that the linearisation has at a few percent of noise
 # Of the range. Such errors are mostly rounding, which is neither even nor independent where the
 # map is flat. Whatever they are, they hardly change the density.
@@ -97,7 +98,7 @@ def separate(sample: Sample, domain: Support) -> Separation:
     fit = fit_states(y, rows)
     is_faint = np.hypot(fit.noise, fit.kicks) < _FAINT
     memory = 0 if is_faint else _memory(fit, y)
-    if memory > 2:  # a misfit branch can double it, and yet leave the level of noise right
+    if memory > _MISFIT_MEMORY:
         raise Declined("the errors of prediction depend on earlier values")
     variance, error = _moment_estimate(fit.errors, fit.share)
     plain, plain_error = _moment_estimate(_plain_errors(fit, y), fit.share)
